@@ -70,7 +70,6 @@ await runCommand(async () => {
     print(report, seconds, after.lookedUp - before.lookedUp, after.scanned - before.scanned);
     return report.stale + report.failed === 0;
   } finally {
-    console.error();
     await withBar("Removing products", ids.length, (advance) => stack.removeProducts(ids, advance))
       .catch(({ message }) => {
         throw new Error(`The local cloud has stopped answering (${message}). Products named ${prefix}-N remain in it.`);

@@ -1,5 +1,5 @@
 import { parseArgs } from "node:util";
-import { Presets, SingleBar } from "cli-progress";
+import { ProgressBar } from "../../packages/cli/src/progress-bar.ts";
 import { RedisServer } from "../../packages/local/src/redis/server.ts";
 import { unstaleApp } from "./app.ts";
 import { loadLibrary } from "./library.ts";
@@ -79,31 +79,24 @@ const first = only ?? wholeNumber("from") ?? Math.floor(Math.random() * 1e9);
 const deploy = unstaleApp(await loadLibrary(options.mutant ? edit : undefined));
 const server = await RedisServer.start();
 
-const bar = new SingleBar(
-  {
-    format: "{bar} {value} of {total} reads, seed {seed}, {eta_formatted} left",
-    noTTYOutput: true,
-    notTTYSchedule: 20_000,
-    etaBuffer: 200,
-  },
-  Presets.shades_classic,
-);
 const totals: Record<string, number> = { reads: 0 };
 const startedAt = performance.now();
 let seed = first;
 let violation: string | undefined;
-if (only === undefined) bar.start(wanted, 0, { seed });
-else console.log(scenarioFor(seed, focus));
+const bar = only === undefined ? new ProgressBar(process.stderr, "Reads", wanted) : undefined;
+if (only !== undefined) console.log(scenarioFor(seed, focus));
 try {
   for (; ; seed++) {
     const world = await story({ server, deploy, seed, focus, print: options.trace ? console.log : undefined });
     for (const [what, count] of Object.entries(world.tally)) totals[what] = (totals[what] ?? 0) + count;
     violation = world.violation;
-    bar.update(Math.min(wanted, totals.reads), { seed });
+    bar?.show(totals.reads, `Reads up to seed ${seed}`);
     if (violation || only !== undefined || totals.reads >= wanted) break;
   }
+} catch (cause) {
+  throw new Error(`Seed ${seed} crashed`, { cause });
 } finally {
-  bar.stop();
+  bar?.end();
   await server.kill();
 }
 

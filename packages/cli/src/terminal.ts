@@ -2,20 +2,18 @@ import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
-import { SingleBar } from "cli-progress";
 import { messageOf } from "../../cache/src/errors.ts";
 import { UsageError } from "./outcome.ts";
+import { type Output, ProgressBar } from "./progress-bar.ts";
 
 /** The part of `process` that the command uses. */
 export interface Host {
   readonly env: Record<string, string | undefined>;
   readonly stdin: NodeJS.ReadableStream & { isTTY?: boolean };
   readonly stdout: NodeJS.WritableStream;
-  readonly stderr: NodeJS.WritableStream;
+  readonly stderr: Output;
   cwd(): string;
 }
-
-export type Progress = (done: number) => void;
 
 /** Keys and queued messages are other people's text, which must not drive the terminal. */
 export function printable(line: string): string {
@@ -26,7 +24,7 @@ export function printable(line: string): string {
 export class Terminal {
   readonly #host: Host;
   readonly #yes: boolean;
-  #bar: SingleBar | undefined;
+  #bar: ProgressBar | undefined;
 
   constructor(host: Host, yes: boolean) {
     this.#host = host;
@@ -34,7 +32,7 @@ export class Terminal {
   }
 
   say(line: string): void {
-    this.endProgress();
+    this.#bar?.erase();
     this.#host.stderr.write(`${printable(line)}\n`);
   }
 
@@ -43,6 +41,7 @@ export class Terminal {
     const { stdin: input, stderr: output } = this.#host;
     if (this.#yes) return;
     if (!input.isTTY) throw new UsageError(`${question} There is no terminal to ask on, so pass --yes.`);
+    this.#bar?.erase();
     const prompt = createInterface({ input, output });
     const answer = await new Promise<string | undefined>((answered) => {
       prompt.once("close", () => answered(undefined)).question(`${question} [y/N] `, answered);
@@ -53,22 +52,16 @@ export class Terminal {
     if (!/^y(es)?$/i.test(answer?.trim() ?? "")) throw new Error("Cancelled. Nothing was changed.");
   }
 
-  /** A bar, drawn only on a terminal. Without a total it is a running count. */
-  progress(what: string, total?: number): Progress {
+  /** Starts a bar in place of the last one, and returns the function that moves it on. */
+  progress(what: string, total?: number): (done: number) => void {
     this.endProgress();
-    const format = total ? `${what} [{bar}] {value}/{total}, {eta_formatted} left` : `${what}: {value}`;
-    const bar = new SingleBar({ format, stream: this.#host.stderr, clearOnComplete: true, linewrap: true });
+    const bar = new ProgressBar(this.#host.stderr, what, total);
     this.#bar = bar;
-    bar.start(total ?? 0, 0);
-    return (done) => {
-      if (done > bar.getTotal()) bar.setTotal(done);
-      bar.update(done);
-    };
+    return (done) => bar.show(done);
   }
 
   endProgress(): void {
-    this.#bar?.stop();
-    this.#bar = undefined;
+    this.#bar?.end();
   }
 
   /** A UTF-8 file, or standard input for `-`. */

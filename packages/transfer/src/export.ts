@@ -12,7 +12,6 @@ import { writeCell } from "./cells.ts";
 import { checkRow } from "./check-row.ts";
 import { Checkpoint, cannotResume } from "./checkpoint.ts";
 import { identityOf, type Job, pace, productsTableOf, type Result } from "./job.ts";
-import { Report } from "./report.ts";
 import { COLUMNS, describeFaults, type Format, formatOf, shown } from "./row.ts";
 
 const MAX_PAGE_ITEMS = 1000;
@@ -62,7 +61,7 @@ export async function exportCatalog(job: Job, options: ExportOptions): Promise<R
   const pageItems = Math.min(Math.ceil(options.rate / 4), MAX_PAGE_ITEMS);
   const wait = pace(options.rate, signal);
   let stoppedBy: unknown;
-  const report = new Report(job, "Products exported");
+  const progress = terminal.progress("Products exported");
   try {
     await partial.truncate(place.bytes);
     // Without the byte order mark, Excel reads UTF-8 as another encoding.
@@ -81,10 +80,10 @@ export async function exportCatalog(job: Job, options: ExportOptions): Promise<R
       );
       const products = Items.map((item) => toProduct(toItem(item)));
       await append(toText(products, format));
-      for (const warning of products.map(warningFor)) if (warning) report.say(warning);
+      for (const warning of products.map(warningFor)) if (warning) terminal.say(warning);
       place.after = LastEvaluatedKey?.id?.S;
       place.exported += products.length;
-      report.advance(place.exported);
+      progress(place.exported);
     } while (place.after !== undefined);
     await partial.sync();
     if (!existing && existsSync(path)) throw new Error(`${path} was made by something else during the export`);

@@ -9,7 +9,6 @@ import { identityOf, type Job, pace, productsTableOf, type Result } from "./job.
 import { jsonlRows } from "./jsonl-rows.ts";
 import { type LoadProduct, type Outcome, previewOn } from "./load-product.ts";
 import type { DecimalMark } from "./numbers.ts";
-import { Report } from "./report.ts";
 import { describeFaults, type Format, formatOf, type Row, shown } from "./row.ts";
 import { Snapshot } from "./snapshot.ts";
 import { type Survey, survey } from "./survey.ts";
@@ -51,11 +50,11 @@ export async function importCatalog(job: Job, options: ImportOptions): Promise<R
   const read = (note: (text: string) => void = () => {}) =>
     cells ? csvRows(snapshot.text(options.encoding), note) : jsonlRows(snapshot.text(options.encoding));
   try {
-    const report = new Report(job, "Rows checked");
-    const note = (text: string) => report.say(text);
+    const show = job.stage.terminal.progress("Rows checked");
+    const note = (text: string) => job.stage.terminal.say(text);
     const progress = (rows: number) => {
       job.signal.throwIfAborted();
-      report.advance(rows);
+      show(rows);
     };
     const found = await survey(read(note), { cells, decimal: options.decimal, note, progress });
     return await load(job, { ...found, digest: snapshot.digest, cells, read }, options);
@@ -66,6 +65,7 @@ export async function importCatalog(job: Job, options: ImportOptions): Promise<R
 
 async function load(job: Job, input: Input, options: ImportOptions): Promise<Result> {
   const { stage, path } = job;
+  const { terminal } = stage;
   const { dryRun = false } = options;
   const same = {
     "the file": input.digest,
@@ -78,24 +78,24 @@ async function load(job: Job, input: Input, options: ImportOptions): Promise<Res
 
   const destination = `${productsTableOf(stage)} of ${stage.name}`;
   if (!dryRun && !stage.target.endpoints.dynamo) {
-    await stage.terminal.confirm(`Import ${count(input.rows, "row")} into ${destination}?`);
+    await terminal.confirm(`Import ${count(input.rows, "row")} into ${destination}?`);
   }
   const writer = dryRun ? undefined : await openWriter(stage);
-  const report = new Report(job, dryRun ? "Rows compared" : "Rows loaded", input.rows);
-  if (place.line > 0) report.say(`Going on after line ${place.line}. Rows refused up to there: ${place.refused}.`);
+  const progress = terminal.progress(dryRun ? "Rows compared" : "Rows loaded", input.rows);
+  if (place.line > 0) terminal.say(`Going on after line ${place.line}. Rows refused up to there: ${place.refused}.`);
 
   let saving = !dryRun;
   async function save(): Promise<void> {
     if (!saving) return;
     await checkpoint.save(place).catch((error) => {
       saving = false;
-      report.say(`Warning: progress is not being saved, so a later run starts from the top: ${messageOf(error)}`);
+      terminal.say(`Warning: progress is not being saved, so a later run starts from the top: ${messageOf(error)}`);
     });
   }
 
   await save();
   const loadProduct = writer?.loadProduct ?? previewOn(stage);
-  const stoppedBy = await loadRows(job, input, { place, rate: options.rate, loadProduct, report, save });
+  const stoppedBy = await loadRows(job, input, { place, rate: options.rate, loadProduct, progress, save });
   await writer?.finish();
   if (stoppedBy) await save();
   else if (saving) await checkpoint.remove();
@@ -111,12 +111,13 @@ interface Run {
   readonly place: Place;
   readonly rate: number;
   readonly loadProduct: LoadProduct;
-  readonly report: Report;
+  progress(done: number): void;
   save(): Promise<void>;
 }
 
 /** Moves `place` on in the file's order. Returns what stopped it, once the writes that had begun have ended. */
-async function loadRows({ signal }: Job, input: Input, { place, rate, loadProduct, report, save }: Run) {
+async function loadRows({ signal, stage }: Job, input: Input, { place, rate, loadProduct, progress, save }: Run) {
+  const { terminal } = stage;
   const failure = new AbortController();
   const stop = AbortSignal.any([signal, failure.signal]);
   const wait = pace(rate, stop);
@@ -155,11 +156,11 @@ async function loadRows({ signal }: Job, input: Input, { place, rate, loadProduc
     if (gap || !outcome) continue;
     place.line = row.line;
     place[outcome.kind]++;
-    if (outcome.kind === "refused") report.say(`line ${row.line}: ${outcome.cause}`);
+    if (outcome.kind === "refused") terminal.say(`line ${row.line}: ${outcome.cause}`);
     if ("stockKept" in outcome && outcome.stockKept) {
-      report.say(`line ${row.line}: kept the stock of ${shown(row.values.id)}, which has reservations or segments`);
+      terminal.say(`line ${row.line}: kept the stock of ${shown(row.values.id)}, which has reservations or segments`);
     }
-    report.advance(done());
+    progress(done());
     if (performance.now() - savedAt < SAVE_EVERY_MS) continue;
     await save();
     savedAt = performance.now();

@@ -9,8 +9,6 @@ const CATCH_UP_MS = 50;
 export interface Job {
   readonly stage: Stage;
   readonly path: string;
-  /** Whether a person is watching standard error. */
-  readonly isTerminal: boolean;
   /** Asks the work to save its place and stop. */
   readonly signal: AbortSignal;
 }

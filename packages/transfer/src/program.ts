@@ -50,7 +50,6 @@ export async function run(args: readonly string[], host: Host, signal: AbortSign
   const program = new Command("npm run")
     .configureOutput({ writeOut: (text) => host.stdout.write(text), writeErr: (text) => host.stderr.write(text) })
     .exitOverride();
-  const isTerminal = "isTTY" in host.stderr && host.stderr.isTTY === true;
   let exitCode: number = EXIT.done;
 
   function add<Options>(name: string, perSecond: number, work: (job: Job, options: Options) => Promise<Result>) {
@@ -74,7 +73,7 @@ export async function run(args: readonly string[], host: Host, signal: AbortSign
         const target = await findTarget(options.stack && resolve(typedIn, options.stack), host, terminal);
         const stage = new Stage(target, terminal);
         try {
-          const result = await work({ stage, path: resolve(typedIn, file), signal, isTerminal }, options);
+          const result = await work({ stage, path: resolve(typedIn, file), signal }, options);
           const { summary, counts, refused, stoppedBy, resumable } = result;
           terminal.endProgress();
           if (stoppedBy) terminal.say(`Stopped: ${explain(stoppedBy)}`);

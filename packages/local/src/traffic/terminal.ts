@@ -1,4 +1,5 @@
-import { Presets, SingleBar } from "cli-progress";
+import { messageOf } from "../../../cache/src/errors.ts";
+import { ProgressBar } from "../../../cli/src/progress-bar.ts";
 
 export const whole = (count: number): string => Math.round(count).toLocaleString("en");
 
@@ -10,19 +11,18 @@ export function columns(rows: (string | number)[][]): string {
   return cells.map((row) => row.map(pad).join("  ").trimEnd()).join("\n");
 }
 
-/** Shows a bar on standard error while `work` runs. Without a terminal it prints a line now and then. */
+/** Shows a bar on standard error while `work` runs. */
 export async function withBar<T>(
   label: string,
   total: number,
   work: (advance: (count?: number) => void) => Promise<T>,
 ): Promise<T> {
-  const format = `${label.padEnd(20)} {bar} {value} of {total} in {duration_formatted}`;
-  const bar = new SingleBar(
-    { format, noTTYOutput: true, notTTYSchedule: 30_000, linewrap: true },
-    Presets.shades_classic,
-  );
-  bar.start(total, 0);
-  return work((count) => bar.increment(count)).finally(() => bar.stop());
+  const bar = new ProgressBar(process.stderr, label, total);
+  let done = 0;
+  return work((count = 1) => {
+    done += count;
+    bar.show(done);
+  }).finally(() => bar.end());
 }
 
 /** Runs a command, which says whether its checks held. The exit code is 1 if they did not, and 2 if it could not run. */
@@ -30,7 +30,7 @@ export async function runCommand(command: () => Promise<boolean>): Promise<void>
   try {
     process.exitCode = (await command()) ? 0 : 1;
   } catch (error) {
-    console.error(error instanceof Error ? error.message : error);
+    console.error(messageOf(error));
     process.exitCode = 2;
   }
 }
