@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { Scope } from "../../packages/cache/src/locks/scope.ts";
-import { eventually, services, useServices } from "../library/world.ts";
+import { eventually, freeze, services, useServices } from "../library/world.ts";
 import { holding, lockWorld, patient, script } from "./holders.ts";
 
 useServices();
@@ -51,6 +51,19 @@ test("a busy lock is an error, or in the try forms an answer, and leaves no plac
   expect(await world.places()).toBe("W");
   // The callback's own failure to get another lock is not an answer about this one.
   await expect(b.tryLock("other", {}, () => b.withLock("k", { wait: "0s" }, work))).rejects.toThrow('lock "k"');
+});
+
+test("a wall clock that jumps does not end a wait", async () => {
+  const world = await lockWorld();
+  const holder = await holding(world.cache("a"), "withLock", { ttl: "1d" });
+  const waiter = world.cache("b").withLock("k", patient, () => "mine");
+  await world.untilPlaces("Ww");
+  freeze(3_600_000);
+  const polls = () => services.bridge.calls({ caller: "b" });
+  const before = polls();
+  await Promise.race([waiter, eventually(() => expect(polls()).toBeGreaterThan(before + 1))]);
+  await holder.finish();
+  expect(await waiter).toBe("mine");
 });
 
 test("readers share, and everyone is served in order of arrival", async () => {

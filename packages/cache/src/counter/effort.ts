@@ -23,6 +23,7 @@ interface Refusal {
 export class Effort {
   inDoubt = false;
   readonly #core: Core;
+  /** On the monotonic clock, so that a wall clock that jumps does not end the tries. */
   readonly #giveUpAt: number;
   #rounds = 0;
   #faults = 0;
@@ -30,7 +31,7 @@ export class Effort {
 
   constructor(core: Core) {
     this.#core = core;
-    this.#giveUpAt = core.clock.now() + TIMEOUTS_IN_ALL * core.settings.tableTimeoutMs;
+    this.#giveUpAt = core.runtime.monotonicMs() + TIMEOUTS_IN_ALL * core.settings.tableTimeoutMs;
   }
 
   /** Runs a write, whose errors then say whether it may have been stored. */
@@ -82,8 +83,8 @@ export class Effort {
 
   /** Throws once the time is up. */
   async backOff(round = this.#rounds++): Promise<void> {
-    const { clock, settings } = this.#core;
-    if (this.#faults >= MAX_FAULTS || clock.now() >= this.#giveUpAt) {
+    const { clock, runtime, settings } = this.#core;
+    if (this.#faults >= MAX_FAULTS || runtime.monotonicMs() >= this.#giveUpAt) {
       throw this.#lastError ?? new UnstaleError("CONTENDED", "the counter stayed too busy; give it more segments");
     }
     await clock.backOff(round, settings.tableTimeoutMs / 8);

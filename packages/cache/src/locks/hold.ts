@@ -33,14 +33,14 @@ export class Hold {
   #stopWatching: (() => void) | undefined;
   #released = false;
 
-  /** Returns undefined if the lock is still busy at `giveUpAt`. */
+  /** Returns undefined if the lock is still busy at `giveUpAt`, on the monotonic clock: a wait may safely run long. */
   static async take(core: Core, wanted: Wanted, giveUpAt: number): Promise<Hold | undefined> {
     const { clock, runtime } = core;
     const place = new Place(core, wanted.keys, wanted.mode, wanted.ttlMs);
     let standing = { ahead: 0, since: 0 };
     for (;;) {
       const sentAt = clock.now();
-      const answer = await place.acquire(sentAt < giveUpAt ? "stay" : "leave").catch(async (error) => {
+      const answer = await place.acquire(runtime.monotonicMs() < giveUpAt ? "stay" : "leave").catch(async (error) => {
         // Only the reply may have been lost, and others should not have to wait out a grant that no one knows of.
         await place.release().catch(() => undefined);
         throw error;
@@ -50,7 +50,7 @@ export class Hold {
       if (answer[1] !== standing.ahead) standing = { ahead: answer[1], since: sentAt };
       // Polls are billed: ask often only near the head of a line that is moving.
       const pauseMs = Math.min(PLACE_MS / 5, POLL_MS_PER_PLACE * standing.ahead + (sentAt - standing.since) / 4);
-      await clock.sleep(Math.min(pauseMs * (1 - runtime.random() / 4), giveUpAt - clock.now()));
+      await clock.sleep(Math.min(pauseMs * (1 - runtime.random() / 4), giveUpAt - runtime.monotonicMs()));
     }
   }
 

@@ -63,7 +63,7 @@ export class Locks {
     const keys = ids.map((id) => this.#itemKey(table, id)).filter((key) => !this.#scopeOn(key));
     if (keys.length === 0) return load();
     const wanted: Wanted = { ...terms, keys, mode: "read", label: `the lock on an item of ${table}` };
-    const hold = await Hold.take(this.#core, wanted, this.#core.clock.now() + terms.waitMs);
+    const hold = await Hold.take(this.#core, wanted, this.#core.runtime.monotonicMs() + terms.waitMs);
     if (!hold) throw busy(wanted);
     return load().finally(() => hold.release());
   }
@@ -127,10 +127,10 @@ export class Locks {
   }
 
   async #acquire(wanted: WantedOne): Promise<Scope | undefined> {
-    const { clock, dynamo, settings } = this.#core;
+    const { dynamo, runtime, settings } = this.#core;
     const [id] = wanted.keys;
     const counter = settings.controlTable ? new FenceCounter(dynamo, settings.controlTable, id) : undefined;
-    const giveUpAt = clock.now() + wanted.waitMs;
+    const giveUpAt = runtime.monotonicMs() + wanted.waitMs;
     do {
       const hold = await Hold.take(this.#core, wanted, giveUpAt);
       if (!hold) break;
@@ -145,7 +145,7 @@ export class Locks {
       }
       // Lost before the work began, so there is no harm in getting in line again.
       await hold.release();
-    } while (clock.now() < giveUpAt);
+    } while (runtime.monotonicMs() < giveUpAt);
     return undefined;
   }
 
