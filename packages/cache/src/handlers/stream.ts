@@ -10,7 +10,7 @@ import type { RegisteredTable } from "../table/table.ts";
 import { type BatchHandler, type StreamRecord, tableNameIn } from "./lambda.ts";
 
 /** Throws if the record has no usable key. */
-function changeIn({ eventName, dynamodb }: StreamRecord): ItemChange {
+function changeIn({ eventName, dynamodb }: StreamRecord, withImages: boolean): ItemChange {
   const {
     Keys: key = {},
     NewImage: after,
@@ -26,7 +26,9 @@ function changeIn({ eventName, dynamodb }: StreamRecord): ItemChange {
     key,
     fingerprint: eventName === "REMOVE" ? ABSENT.fingerprint : after && fingerprintItem(after),
     images:
-      knowsAfter && knowsBefore ? [before, after].filter((image) => image !== undefined).map(fromJson) : undefined,
+      withImages && knowsAfter && knowsBefore
+        ? [before, after].filter((image) => image !== undefined).map(fromJson)
+        : undefined,
   };
 }
 
@@ -37,7 +39,7 @@ export function streamHandler(core: Core, tables: ReadonlyMap<string, Registered
   async function invalidationFor(name: string, records: readonly StreamRecord[]): Promise<Invalidation> {
     const registered = tables.get(name)?.shape;
     try {
-      const changes = records.map(changeIn);
+      const changes = records.map((record) => changeIn(record, registered?.tagsInvalidatedBy !== undefined));
       const keyNames = Object.keys(changes[0]?.key ?? {});
       const shape: TableShape = registered ?? { name, keyNames, partitionNames: keyNames };
       return await invalidationOf(shape, changes);
