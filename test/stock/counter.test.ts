@@ -1,5 +1,5 @@
 import { PutItemCommand } from "@aws-sdk/client-dynamodb";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { eventually, freeze, services, useServices } from "../library/world.ts";
 import { createCounters, range, total } from "./counters.ts";
 
@@ -88,6 +88,35 @@ describe("reserving", () => {
     expect(calls({ operation: "PutItem" })).toBe(before);
     heal();
     expect(await tooMany).toEqual(refused);
+  });
+
+  test("a read that is not a snapshot counts no unit twice", async () => {
+    const { container, counter, reserve } = await createCounters({ left: 2, segments: 2 }, lasting);
+    const reader = container("reader");
+    await reader.read("tickets");
+    services.table.fail("conflict", { operation: "TransactGetItems", caller: "reader" });
+    const batch = { operation: "BatchGetItem", caller: "reader" };
+    const firstHalf = services.table.hold(batch, "after");
+    services.table.fail("unprocessed", batch, { times: 1 });
+    const reading = reader.read("tickets");
+    await firstHalf.reached;
+    // The unit that was counted in the first segment ends up in the second.
+    await reserve("a", 2);
+    vi.spyOn(Math, "random").mockReturnValue(0.9);
+    await counter.release("tickets", "a");
+    firstHalf.release();
+    expect(await reading).toEqual({ left: 2, segments: 2 });
+  });
+
+  test("a wall clock that jumps does not end the retries", async () => {
+    const { reserve } = await createCounters({ left: 5, segments: 1 });
+    const gate = services.table.hold(transaction("main"));
+    services.table.fail("conflict", "TransactWriteItems", { times: 1 });
+    const reservation = reserve("a");
+    await gate.reached;
+    freeze(3_600_000);
+    gate.release();
+    expect(await reservation).toEqual(granted);
   });
 
   test("an error says whether the units may have been taken", async () => {

@@ -52,10 +52,10 @@ export class Ledger {
 
   async read(name: string): Promise<Level | undefined> {
     const cached = await this.#states.get(name);
-    const state = await this.#segments.read(new Effort(this.#core), name, cached?.parts.length);
+    const level = await this.#segments.level(new Effort(this.#core), name, cached?.parts.length);
     // Whoever is told of these units must not then be refused them.
-    if (state && cached && isShort(cached, state.left)) await this.#forget(name, true);
-    return state && { left: state.left, segments: state.parts.length };
+    if (level && cached && isShort(cached, level.left)) await this.#forget(name, true);
+    return level;
   }
 
   async set(name: string, wanted: Partial<Level>): Promise<Level> {

@@ -3,6 +3,7 @@ import type { Attributes } from "../aws/ports.ts";
 import type { Core } from "../core.ts";
 import { Keys } from "../table/keys.ts";
 import { Store } from "../table/store.ts";
+import type { Level } from "./counter.ts";
 import type { Effort } from "./effort.ts";
 import { ID, keyOf, number } from "./ids.ts";
 
@@ -19,6 +20,8 @@ export interface State {
   readonly layout: string;
   /** Changes since that write. */
   readonly changes: number;
+  /** Units that those changes have put into segments. */
+  readonly added: number;
   readonly pausedUntil: number;
 }
 
@@ -57,11 +60,31 @@ export class Segments {
           exact: snapshot !== undefined || actual === 1,
           layout,
           changes: sum(all("changes")),
+          added: sum(all("added")),
           pausedUntil: Math.max(...all("pausedUntil")),
         };
       }
       if (actual <= count) await effort.backOff();
       count = actual;
+    }
+  }
+
+  /**
+   * What is left: exact if there is a snapshot to be had, and otherwise no more than the counter held at one instant.
+   *
+   * Counted twice: A reads segment 0, its unit is reserved and then released into segment 1, and A reads segment 1. So A
+   * reads them all again and leaves out what was added in between. The rest was there when the second read began.
+   */
+  async level(effort: Effort, name: string, expected: number | undefined): Promise<Level | undefined> {
+    for (let earlier: State | undefined; ; ) {
+      const state = await this.read(effort, name, earlier?.parts.length ?? expected);
+      if (!state) return undefined;
+      const { left, added, parts } = state;
+      if (state.exact) return { left, segments: parts.length };
+      if (state.layout === earlier?.layout) {
+        return { left: Math.max(0, left - (added - earlier.added)), segments: parts.length };
+      }
+      earlier = state;
     }
   }
 
@@ -84,10 +107,11 @@ export class Segments {
       Update: {
         TableName: this.#table,
         Key: keyOf(name, "segment", index),
-        UpdateExpression: "ADD units :units, changes :one",
+        UpdateExpression: "ADD units :units, added :added, changes :one",
         ConditionExpression: "units >= :needed AND pausedUntil <= :now",
         ExpressionAttributeValues: {
           ":units": number(units),
+          ":added": number(Math.max(0, units)),
           ":one": number(1),
           ":needed": number(Math.max(0, -units)),
           ":now": number(this.#core.runtime.wallMs()),

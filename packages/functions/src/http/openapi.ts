@@ -127,7 +127,7 @@ function about(operationId: string, summary: string) {
 
 const query = { ...BatchQuery.shape, ...ListQuery.shape };
 const patched = { ...saved, ...problems(404) };
-const stock = { 200: { description: "The exact stock", ...content("Stock") }, ...problems(404) };
+const stock = { 200: { description: "What is left to sell", ...content("Stock") }, ...problems(404) };
 const reserved = {
   201: { description: "The reservation", headers: { Location: header("Its path") }, ...content("Reservation") },
   ...problems(404, 409, 422),
@@ -158,7 +158,11 @@ export const openApiDocument = {
     },
     "/products/{id}/stock": {
       parameters: parameters("path", { id: Id }),
-      get: { operationId: "getStock", summary: "The exact stock", responses: { ...stock, ...problems(400, 429, 503) } },
+      get: {
+        operationId: "getStock",
+        summary: "What is left now",
+        responses: { ...stock, ...problems(400, 429, 503) },
+      },
       put: write("putStock", "Set the stock, its segments or both", { ...stock, ...problems(409) }, "StockChanges"),
     },
     "/products/{id}/reservations": {
