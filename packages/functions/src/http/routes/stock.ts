@@ -17,7 +17,8 @@ export function stockRoutes(catalog: Catalog): Hono<RouteEnv> {
       const key = parse(IdempotencyKey, c.env.event.headers["idempotency-key"], "Idempotency-Key");
       const { quantity } = parse(NewReservation, await readJson(c.req), "body");
       if (!(await reserve(catalog, id, key, quantity)).granted) {
-        throw new Problem(409, `There was not enough stock for a quantity of ${quantity}; a new try needs a new key`);
+        const cause = `There was not enough stock for a quantity of ${quantity}, or this key was released first`;
+        throw new Problem(409, `${cause}; a new try needs a new key`);
       }
       const location = `/products/${id}/reservations/${encodeURIComponent(key)}`;
       return c.json({ productId: id, key, quantity }, 201, { location });
