@@ -1,8 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { supportTableDefinition } from "unstale/local";
 import { expect, test } from "vitest";
+import { run } from "../../packages/transfer/src/program.ts";
 import { mug, openShop } from "../api/shop.ts";
 import { HEADER, manyRows, openDesk } from "./desk.ts";
 
@@ -69,6 +71,23 @@ test("an option that npm kept, or a deployed stage without --yes, stops it", asy
   expect(await desk.items()).toEqual([]);
 });
 
+test("the question about a deployed stage is not drawn over", async () => {
+  const desk = await openDesk(services);
+  desk.save("in.csv", manyRows(3));
+  const [stdin, stderr] = [0, 1].map(() => Object.assign(new PassThrough(), { isTTY: true }));
+  let screen = "";
+  stderr.on("data", (chunk) => {
+    screen += chunk;
+    if (chunk.includes("[y/N]")) setImmediate(() => stdin.write("n\n"));
+  });
+  const env = { ...desk.env, AWS_ENDPOINT_URL_DYNAMODB: "" };
+  const host = { env, stdin, stdout: new PassThrough(), stderr, cwd: () => desk.folder };
+  expect(await run(["import", "in.csv"], host, new AbortController().signal)).toBe(2);
+  const [before, after] = screen.split("[y/N]");
+  expect(before).toContain("Rows checked");
+  expect(after).not.toContain("Rows checked");
+});
+
 test("after a failure it resumes, but not on a changed file or another table", async () => {
   const desk = await openDesk(services);
   const content = manyRows(60).replace("1.50", "bad");
@@ -116,6 +135,21 @@ test("it keeps to the rate, and an interruption saves its place", async () => {
   expect(await once(child, "exit")).toEqual([3, null]);
   expect((await desk.items()).length).toBeLessThanOrEqual((Date.now() - started) / 500 + 1);
   expect(await desk.command("import in.csv --resume")).toMatchObject({ code: 0, created: 100 });
+});
+
+test("neither a distant table nor one slow row holds the other rows back", async () => {
+  const desk = await openDesk(services);
+  const table = desk.env.PRODUCTS_TABLE;
+  const slow = services.table.hold(writeOf("p0"));
+  const reads = Array.from({ length: 100 }, () => services.table.hold({ operation: "GetItem", table }));
+  const last = services.table.hold(writeOf("p199"));
+  const importing = desk.load(manyRows(200));
+  await Promise.all(reads.map(({ reached }) => reached));
+  for (const read of reads) read.release();
+  await last.reached;
+  for (const write of [slow, last]) write.release();
+  expect(await importing).toMatchObject({ code: 0, created: 200 });
+  expect(services.table.calls({ operation: "UpdateItem", table })).toBe(200);
 });
 
 test("it loads while Redis is down, and a container then sees it", async () => {

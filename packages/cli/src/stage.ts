@@ -17,6 +17,8 @@ import type { Terminal } from "./terminal.ts";
 /** An operator is further from the services than a function is. */
 const PATIENCE = { redisTimeout: "3s", tableTimeout: "10s" } as const;
 const AWS_TIMEOUT_MS = 15_000;
+/** The AWS SDK's own limit of 50 would hold back a command that is far from the table. */
+export const MAX_CALLS_AT_ONCE = 128;
 
 type Terms = Required<Pick<CacheOptions, "lease" | "trust">>;
 
@@ -44,7 +46,13 @@ export class Stage {
 
   awsSettings(service: keyof Target["endpoints"]) {
     const { region, credentials, endpoints } = this.target;
-    const requestHandler = { requestTimeout: AWS_TIMEOUT_MS, throwOnRequestTimeout: true };
+    const agent = { maxSockets: MAX_CALLS_AT_ONCE };
+    const requestHandler = {
+      requestTimeout: AWS_TIMEOUT_MS,
+      throwOnRequestTimeout: true,
+      httpAgent: agent,
+      httpsAgent: agent,
+    };
     return { region, credentials, endpoint: endpoints[service], requestHandler };
   }
 

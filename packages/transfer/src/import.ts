@@ -2,6 +2,7 @@ import { pMapIterable } from "p-map";
 import * as z from "zod";
 import { messageOf } from "../../cache/src/errors.ts";
 import { count } from "../../cli/src/outcome.ts";
+import { MAX_CALLS_AT_ONCE } from "../../cli/src/stage.ts";
 import { checkRow } from "./check-row.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import { csvRows } from "./csv-rows.ts";
@@ -14,7 +15,8 @@ import { Snapshot } from "./snapshot.ts";
 import { type Survey, survey } from "./survey.ts";
 import { openWriter } from "./writer.ts";
 
-const WRITES_AT_ONCE = 32;
+/** How far the other rows may run ahead of a slow one. */
+const MAX_ROWS_AHEAD = 512;
 const SAVE_EVERY_MS = 1000;
 const REPEATS_NAMED = 5;
 
@@ -146,7 +148,8 @@ async function loadRows({ signal, stage }: Job, input: Input, { place, rate, loa
   }
 
   const settled = pMapIterable(pending(), async (row) => ({ row, outcome: await settle(row) }), {
-    concurrency: WRITES_AT_ONCE,
+    concurrency: MAX_CALLS_AT_ONCE,
+    backpressure: MAX_ROWS_AHEAD,
   });
   const done = () => place.created + place.updated + place.unchanged + place.repeated + place.refused;
   let gap = false;

@@ -1,6 +1,6 @@
 import { catchUp, fingerprintServed, peek } from "../../../cache/src/audit/peek.ts";
 import { ABSENT, type Entry } from "../../../cache/src/protocol/entry.ts";
-import { encodeItem } from "../../../cache/src/table/payload.ts";
+import { decodeItem, encodeItem, toJson } from "../../../cache/src/table/payload.ts";
 import { Store } from "../../../cache/src/table/store.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";
 import { columns, type Outcome } from "../outcome.ts";
@@ -13,7 +13,7 @@ const explanations = {
   nothing: "holds nothing that it would serve",
 };
 
-const parsed = (payload: string | undefined): unknown => (payload ? JSON.parse(payload) : null);
+const parsed = (payload: string | undefined): object | null => (payload ? toJson(decodeItem(payload)) : null);
 
 function timesOf({ freshUntil, expiresAt }: Entry): { refreshAt: string | null; expiresAt: string | null } {
   const iso = (ms: number) => (ms > 0 ? new Date(ms).toISOString() : null);
@@ -54,8 +54,8 @@ export async function inspect(stage: Stage, key: string, options: TableOption & 
     Expires: entry && (data.expiresAt ?? "never: it is pinned"),
     Table: data.inTable ? "has the item" : "has no such item",
     Agree: served && verdict,
-    "Cached value": options.value && entry?.payload,
-    "Table value": options.value && stored.payload,
+    "Cached value": data.cachedValue && JSON.stringify(data.cachedValue),
+    "Table value": data.tableValue && JSON.stringify(data.tableValue),
   };
   const lines = columns(Object.entries(rows).flatMap(([label, text]) => (text ? [[label, text]] : [])));
   return { data, lines, failed: data.matches === false };
