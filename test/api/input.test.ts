@@ -25,6 +25,7 @@ test.each([
   [{ ...mug, price: 1e8 }, /^price/],
   ['{"name":"x","stock":1,"price":19.999999999999999999}', /^price/],
   [{ ...mug, stock: 1.5 }, /^stock must be a whole number/],
+  [{ ...mug, stock: "4.000" }, /^stock must be a whole number .* without separators/],
   [{ ...mug, stock: "" }, /^stock must be a whole number/],
   [{ ...mug, name: "  " }, /^name must not be empty/],
   [{ ...mug, name: "\ud800" }, /^name .* surrogate/],
@@ -73,6 +74,7 @@ test.each([
   ["a byte order mark", { body: `\ufeff${JSON.stringify(mug)}` }],
   ["base64 and a byte order mark", { body: Buffer.from(`\ufeff${JSON.stringify(mug)}`) }],
   ["curl's default type", { body: mug, headers: { "content-type": "application/x-www-form-urlencoded" } }],
+  ["a whole number as text with a point", { body: { ...mug, stock: "4.0" } }],
   ["spaces and numbers as text", { body: { id: " same ", name: " Mug ", price: " 19.9", stock: "4 ", category: "" } }],
 ])("a body with %s gives the same product", async (_name, options) => {
   const {

@@ -42,8 +42,13 @@ function text(maxLength: number, base = z.string(rule("must be text"))) {
 const trimmed = z.string(rule("must be text")).trim();
 
 function wholeNumber(min: number, max: number) {
-  const error = rule(`must be a whole number from ${min} to ${max}`);
-  const digits = z.string().trim().regex(/^\d+$/, error).transform(Number);
+  const error = rule(`must be a whole number from ${min} to ${max}, without separators`);
+  // "4.000" may mean four thousand.
+  const digits = z
+    .string()
+    .trim()
+    .regex(/^\d+(\.00?)?$/, error)
+    .transform(Number);
   const number = z.number().min(min, error).max(max, error).refine(Number.isInteger, error).meta({ type: "integer" });
   return z.union([number, digits.pipe(number)], error);
 }
