@@ -53,6 +53,13 @@ describe("routes", () => {
     expect(await exact()).toEqual({ stock: 5, segments: 1 });
   });
 
+  test("Location leads back to a key that has quotes of its own", async () => {
+    const { reserve, exact } = await product(5);
+    const { headers } = await reserve('""a""');
+    expect((await api("DELETE", decodeURIComponent(headers.location))).status).toBe(204);
+    expect((await exact()).stock).toBe(5);
+  });
+
   test("setting the stock shows in the next read, and alone leaves it a plain attribute", async () => {
     const { path } = await product(5);
     const put = async (body) => (await api("PUT", `${path}/stock`, { body })).json;

@@ -20,7 +20,8 @@ export function stockRoutes(catalog: Catalog): Hono<RouteEnv> {
         const cause = `There was not enough stock for a quantity of ${quantity}, or this key was released first`;
         throw new Problem(409, `${cause}; a new try needs a new key`);
       }
-      const location = `/products/${id}/reservations/${encodeURIComponent(key)}`;
+      // Reading the key from the path takes one pair of quotes off again.
+      const location = `/products/${id}/reservations/${encodeURIComponent(key.startsWith('"') ? `"${key}"` : key)}`;
       return c.json({ productId: id, key, quantity }, 201, { location });
     })
     .delete("/products/:id/reservations/:key", async (c) => {
