@@ -67,19 +67,28 @@ export async function smallAndLarge(link: Link) {
 
 const shapes = {
   text: (id: string) => ({ id, text: id.repeat(200) }),
+  "non-Latin text": (id: string) => ({ id, text: id + "マグカップ".repeat(100) }),
   "small objects": (id: string) => ({ id, parts: range(100).map((n) => ({ n, tags: [] })) }),
+  "short strings": (id: string) => ({ id, codes: range(100).map((n) => `${id}-${n}`) }),
 };
 
-/** The heap that a container keeps after three times `maxBytes` of values have passed through it. */
-export async function heapAfterFlood(link: Link, shape: keyof typeof shapes): Promise<number> {
+/** The heap that a container keeps after twice `maxBytes` of values have come to it from Redis. */
+export async function heapAfterFlood(link: Link, through: "table" | "loader", shape: string): Promise<number> {
   const cacheOptions = { memory: { maxItems: 1_000_000, maxBytes: MAX_BYTES } };
-  await using fleet = new Fleet("unstale, loader", link, { cacheOptions, readOptions: { load: shapes[shape] } });
-  const [{ loader, cache }] = await fleet.open(1);
-  await loader.getMany(idsOf(10));
-  const { memoryBytes, memoryItems } = cache.stats();
-  const keys = (3 * MAX_BYTES * memoryItems) / memoryBytes;
+  await using fleet = new Fleet("unstale", link, { cacheOptions });
+  const [filler, reader] = (await fleet.open(2)).map(({ cache, table }) => {
+    const loader = cache.loader({ name: "shapes", load: shapes[shape] });
+    return { cache, table, read: (ids) => (through === "table" ? hold({ table }, ids) : loader.getMany(ids)) };
+  });
+  const fill = async (ids: string[]) => {
+    if (through === "table") await filler.table.putMany(ids.map(shapes[shape]), { wait: false });
+    await filler.read(ids);
+  };
+  await fill(["sample"]);
+  const flood = batches(idsOf(Math.ceil((2 * MAX_BYTES) / filler.cache.stats().memoryBytes)), 200);
+  await inTurn(flood, fill);
   const before = heapBytes();
-  for (let from = 0; from < keys; from += 200) await loader.getMany(idsOf(200, from));
+  for (const ids of flood) await reader.read(ids);
   return heapBytes() - before;
 }
 
@@ -96,8 +105,11 @@ export async function run({ direct }: Stage): Promise<Report> {
     const result = `${times(after / before)}: from ${figure(before)} to ${figure(after)}`;
     return goal(work, `flat: within ${times(FLAT)}`, result, after <= FLAT * before, small.stale + large.stale);
   });
-  for (const shape of Object.keys(shapes) as (keyof typeof shapes)[]) {
-    const share = (await isolated(import.meta.url, heapAfterFlood, direct, shape)) / MAX_BYTES;
+  for (const shape of Object.keys(shapes)) {
+    const heaps = await inTurn(["table", "loader"] as const, (through) =>
+      isolated(import.meta.url, heapAfterFlood, direct, through, shape),
+    );
+    const share = Math.max(...heaps) / MAX_BYTES;
     rows.push(goal(`heap after a flood of ${shape}`, "within `maxBytes`", `${times(share)} \`maxBytes\``, share <= 1));
   }
   const title = `Ten times ${figure(SMALL.keys)} keys, ${SMALL.containers} containers and ${SMALL.writesALease} write a lease`;

@@ -2,8 +2,8 @@ import { bucketDigest } from "../protocol/digests.ts";
 import { Retention, type RetentionLimits } from "./retention.ts";
 import { isShareable } from "./sealed.ts";
 
-/** What an entry costs besides its value: this module's objects, and its names. */
-const ENTRY_OVERHEAD_BYTES = 600;
+/** What an entry costs besides its value, as measured in a full memory: its objects, its names and two ghosts. */
+const ENTRY_OVERHEAD_BYTES = 1400;
 
 /** Something that many entries depend on: a table, a tag or a bucket. Voiding it costs the same however many do. */
 interface Scope {

@@ -41,14 +41,11 @@ export function fingerprintOf(canonicalText: string): string {
   return hash("sha256", canonicalText, "base64url").slice(0, 22);
 }
 
-function checksum(payload: string): string {
-  return crc32(payload).toString(16).padStart(CHECKSUM_CHARS, "0");
-}
-
 /** The fields from `freshUntil` on. The script that stores them adds those before. */
 export function formatEntry({ payload, fingerprint }: Encoded, lifetime: Lifetime, tags: readonly string[]): string {
   const { freshUntil, expiresAt, life, maxAt } = lifetime;
-  return `${freshUntil} ${expiresAt} ${life} ${maxAt} ${fingerprint} ${tags.join("")} ${checksum(payload)}${payload}`;
+  const checksum = crc32(payload).toString(16).padStart(CHECKSUM_CHARS, "0");
+  return `${freshUntil} ${expiresAt} ${life} ${maxAt} ${fingerprint} ${tags.join("")} ${checksum}${payload}`;
 }
 
 const HEADER = new RegExp(`^${FORMAT} \\w+ \\d+ \\w* \\d+ (\\d+) (\\d+) (\\d+) (\\d+) (\\S+) (\\w*) `);
@@ -59,13 +56,15 @@ export function parseEntry(text: string): Entry | undefined {
   if (!fields) return undefined;
   const bodyAt = fields[0].length;
   const payload = bodyAt < text.length ? text.slice(bodyAt + CHECKSUM_CHARS) : undefined;
-  if (payload !== undefined && !text.startsWith(checksum(payload), bodyAt)) return undefined;
+  const checksum = Number.parseInt(text.slice(bodyAt, bodyAt + CHECKSUM_CHARS), 16);
+  if (payload !== undefined && crc32(payload) !== checksum) return undefined;
   return {
     freshUntil: Number(fields[1]),
     expiresAt: Number(fields[2]),
     life: Number(fields[3]),
     maxAt: Number(fields[4]),
-    fingerprint: fields[5] as string,
+    // Memory keeps this, and a mere slice would keep the whole text alive with it.
+    fingerprint: Buffer.from(fields[5] as string).toString(),
     tags: fields[6]?.match(DIGESTS) ?? [],
     payload,
   };
