@@ -12,6 +12,16 @@ const IDLE_SOCKET_MS = 50_000;
 const ABANDONED_CALL_MS = 10_000;
 const RESET_CODES = new Set(["ECONNRESET", "EPIPE"]);
 
+const openings = new Map<unknown, Buffer>();
+
+/** A command as JSON. Its script is most of it, and is escaped only once. */
+function encode(command: unknown[]): Buffer {
+  const script = command[1];
+  const opening = openings.get(script) ?? Buffer.from(`${JSON.stringify(command.slice(0, 2)).slice(0, -1)},`);
+  openings.set(script, opening);
+  return Buffer.concat([opening, Buffer.from(JSON.stringify(command.slice(2)).slice(1))]);
+}
+
 /** Posts commands over kept-alive `node:http` sockets, for a fraction of the CPU and start-up time of `fetch`. */
 class KeepAliveRequester implements Requester {
   readonly agent: Agent;
@@ -40,7 +50,7 @@ class KeepAliveRequester implements Requester {
   async request<Result>({ body }: { body?: unknown }): Promise<{ result: Result }> {
     if (Date.now() - this.#lastUsedAt > IDLE_SOCKET_MS) this.#dropIdleSockets();
     this.#lastUsedAt = Date.now();
-    const command = Buffer.from(JSON.stringify(body));
+    const command = encode(body as unknown[]);
     const reply = await this.#post(command).catch((error: NodeJS.ErrnoException) => {
       if (!RESET_CODES.has(error.code ?? "")) throw error;
       this.#dropIdleSockets();
@@ -58,14 +68,11 @@ class KeepAliveRequester implements Requester {
       const headers = [...this.#headers, "content-length", String(command.length)];
       const request = http.request({ ...this.#options, headers }, (response) => {
         const status = response.statusCode;
-        let text = "";
-        response.setEncoding("utf8");
-        response.on("data", (chunk: string) => {
-          text += chunk;
-        });
+        const chunks: Buffer[] = [];
+        response.on("data", (chunk: Buffer) => chunks.push(chunk));
         response.on("error", reject);
         response.on("end", () => {
-          if (status === 200 || status === 400) resolve(text);
+          if (status === 200 || status === 400) resolve(Buffer.concat(chunks).toString());
           else reject(new Error(status === 401 ? "Upstash refused the token (HTTP 401)" : `HTTP ${status}`));
         });
       });
