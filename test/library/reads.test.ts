@@ -198,6 +198,36 @@ describe("values", () => {
     expect((await world.container("b").read({ id: "a" })).tier).toBe("origin");
   });
 
+  test("an entry that 0.1.0 stored is a hit", async () => {
+    const world = await createWorld();
+    await world.outside.put({ id: "a", price: 1.5 });
+    await world.container("a").get({ id: "a" });
+    const [key] = await world.redisKeys("table/*");
+    const epochAndLives = (await services.redis.command("GET", key)).split(" ").slice(1, 9).join(" ");
+    const body = 'ae2ic511nYg7MVXSL0kU4y  25760c27{"id":{"S":"a"},"price":{"N":"1.5"}}';
+    await services.redis.command("SET", key, `1 ${epochAndLives} ${body}`);
+    expect(await world.container("b").read({ id: "a" })).toMatchObject({
+      tier: "redis",
+      value: { id: "a", price: 1.5 },
+    });
+  });
+
+  test("a schema that answers later is waited for, and its refusal of an entry leads to the table", async () => {
+    const world = await createWorld();
+    await world.outside.put({ id: "a", price: 1 });
+    await world.container("a").get({ id: "a" });
+    const costing = (price) => ({ schema: z.object({ price: z.number().refine(async (found) => found === price) }) });
+    expect(await world.container("b", costing(1)).read({ id: "a" })).toMatchObject({
+      tier: "redis",
+      value: { price: 1 },
+    });
+    await world.outside.put({ id: "a", price: 2 });
+    expect(await world.container("c", costing(2)).read({ id: "a" })).toMatchObject({
+      tier: "origin",
+      value: { price: 2 },
+    });
+  });
+
   test("a schema parses what is read, and its error holds no stored value", async () => {
     const world = await createWorld();
     const a = world.container("a", {

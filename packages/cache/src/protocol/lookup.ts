@@ -64,8 +64,10 @@ export const LOOKUP = lua(
     digests[i] = ARGV[i + 1]:sub(1, ${DIGEST_CHARS})
     if e and e.seq >= cleared and e.seq >= voidedAt(digests[i]) and ARGV[i + 1]:sub(-1) ~= '${DISTRUST}' then
       entries[i] = e
-      for tag in tagsOf(e) do
-        if not marks[tag] then marks[tag], tags[#tags + 1] = 0, tag end
+      if e.tags ~= '' then
+        for tag in tagsOf(e) do
+          if not marks[tag] then marks[tag], tags[#tags + 1] = 0, tag end
+        end
       end
     end
   end

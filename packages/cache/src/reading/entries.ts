@@ -1,8 +1,9 @@
 import type { Core } from "../core.ts";
+import { andThen, type Eventually } from "../eventually.ts";
 import type { Copy, Held, Shelf } from "../memory/memory.ts";
 import { seal } from "../memory/sealed.ts";
 import { keyDigest, sourceDigest, sourceHash } from "../protocol/digests.ts";
-import { ABSENT, type Encoded, type Lifetime } from "../protocol/entry.ts";
+import { ABSENT, type Lifetime } from "../protocol/entry.ts";
 import type { Position } from "../protocol/log.ts";
 import type { Origin } from "./origin.ts";
 import type { Policy } from "./policy.ts";
@@ -41,12 +42,13 @@ export class Entries<Value> {
     return { id, digest, redisKey: this.#core.names.entry(this.origin.name, id), held, distrusted: false };
   }
 
-  async decode(id: string, { payload, fingerprint }: Encoded): Promise<Copy<Value>> {
-    const value = payload === ABSENT.payload ? undefined : await this.origin.decode(payload);
-    const bytes = 2 * payload.length + seal(value);
-    const tags = this.policy.tagsOf(value);
-    if (this.origin.dependsOn) tags.push(...this.origin.dependsOn(id));
-    return { value, fingerprint, bytes, tags };
+  decode(id: string, payload: string, fingerprint: string): Eventually<Copy<Value>> {
+    return andThen(payload === ABSENT.payload ? undefined : this.origin.decode(payload), (value) => {
+      const bytes = 2 * payload.length + seal(value);
+      const tags = this.policy.tagsOf(value);
+      if (this.origin.dependsOn) tags.push(...this.origin.dependsOn(id));
+      return { value, fingerprint, bytes, tags };
+    });
   }
 
   /** Keeps what Redis held at `position`. From then on the log vouches for it. */

@@ -1,10 +1,11 @@
 import type { Core } from "../core.ts";
 import { UnstaleError } from "../errors.ts";
+import { andThen, type Eventually, isPending } from "../eventually.ts";
 import type { FilterCopy } from "../filter/copy.ts";
 import { type Copy, isVoid } from "../memory/memory.ts";
-import { parseEntry } from "../protocol/entry.ts";
+import { type Entry, parseEntry } from "../protocol/entry.ts";
 import type { Claim } from "../protocol/fill.ts";
-import type { Reply } from "../protocol/log.ts";
+import type { Position, Reply } from "../protocol/log.ts";
 import { DISTRUST, type Finding, LOOKUP, type LookupInput } from "../protocol/lookup.ts";
 import type { Entries, Wanted } from "./entries.ts";
 import type { Loads } from "./loads.ts";
@@ -120,10 +121,15 @@ export class Fetch<Value> {
   ): Promise<{ unsettled: Wanted<Value>[]; busy: number }> {
     const { entries, loads, filter } = this.#path;
     const found: Partial<Record<Finding, Wanted<Value>[]>> = {};
-    for (const [i, wanted] of pending.entries()) {
+    for (let i = 0; i < pending.length; i++) {
+      const wanted = pending[i] as Wanted<Value>;
       let finding = reply.results[2 * i] as Finding;
       const text = reply.results[2 * i + 1];
-      if (text && !(await this.#accept(wanted, text, finding === "offer" ? undefined : reply))) finding = "again";
+      if (text) {
+        const accepting = this.#accept(wanted, text, finding === "offer" ? undefined : reply);
+        if (!(isPending(accepting) ? await accepting : accepting)) finding = "again";
+      }
+      if (finding === "hit") continue;
       found[finding] ??= [];
       found[finding]?.push(wanted);
     }
@@ -147,24 +153,32 @@ export class Fetch<Value> {
   }
 
   /** Answers from an entry, and keeps it if `storedAt` is given. Returns false if the entry cannot be used. */
-  async #accept(wanted: Wanted<Value>, text: string, storedAt: Reply | undefined): Promise<boolean> {
+  #accept(wanted: Wanted<Value>, text: string, storedAt: Position | undefined): Eventually<boolean> {
+    const entry = parseEntry(text);
+    return andThen(entry && this.#copyOf(wanted, entry), (copy) => this.#take(wanted, entry, copy, storedAt));
+  }
+
+  /** Undefined if it cannot be decoded, perhaps under another schema. A load then gives the value, or the true error. */
+  #copyOf({ id, held }: Wanted<Value>, { payload, fingerprint }: Entry): Eventually<Copy<Value> | undefined> {
+    if (held?.copy.fingerprint === fingerprint) return held.copy;
+    try {
+      const copy = payload === undefined ? undefined : this.#path.entries.decode(id, payload, fingerprint);
+      return isPending(copy) ? copy.catch(() => undefined) : copy;
+    } catch {
+      return undefined;
+    }
+  }
+
+  #take(wanted: Wanted<Value>, entry: Entry | undefined, copy: Copy<Value> | undefined, storedAt?: Position): boolean {
     const { core, entries } = this.#path;
     const { held } = wanted;
-    const entry = parseEntry(text);
-    const unchanged = held !== undefined && held.copy.fingerprint === entry?.fingerprint;
-    let copy: Copy<Value> | undefined = unchanged ? held.copy : undefined;
-    try {
-      if (entry?.payload !== undefined) copy ??= await entries.decode(wanted.id, { ...entry, payload: entry.payload });
-    } catch {
-      // Perhaps it was stored under another schema. A load of our own gives the value, or the true error.
-    }
     // An entry stored by code that knew fewer tags would survive the invalidation of the others.
     if (!entry || !copy?.tags.every((tag) => entry.tags.includes(tag))) {
       wanted.distrusted = true;
       return false;
     }
     const stillHeld =
-      unchanged && !isVoid(held) && core.clock.now() < held.until && entries.shelf.get(held.id) === held;
+      copy === held?.copy && !isVoid(held) && core.clock.now() < held.until && entries.shelf.get(held.id) === held;
     if (stillHeld && held.leased) core.memory.retention.touch(held);
     else if (storedAt) entries.keep(wanted, copy, entry, storedAt);
     this.#answer(wanted, copy.value, stillHeld ? "memory" : "redis");

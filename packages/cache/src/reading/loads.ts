@@ -103,7 +103,7 @@ export class Loads<Value> {
   async #accept(wanted: Wanted<Value>, encoded: Encoded | Failure): Promise<Loaded<Value>> {
     if ("error" in encoded) return { wanted, error: encoded.error };
     try {
-      const copy = await this.#entries.decode(wanted.id, encoded);
+      const copy = await this.#entries.decode(wanted.id, encoded.payload, encoded.fingerprint);
       const lifetime = this.#entries.policy.lifetimeOf(wanted.id, copy.value, this.#core.log.redisTime());
       return { wanted, encoded, copy, lifetime };
     } catch (error) {

@@ -1,3 +1,4 @@
+import type { Eventually } from "../eventually.ts";
 import type { Encoded } from "../protocol/entry.ts";
 
 export interface Failure {
@@ -14,7 +15,7 @@ export interface Origin<Value> {
   checkId(id: string): void;
   /** Must see every write that has been committed. Answers in order, or throws for all. */
   load(ids: readonly string[]): Promise<(Encoded | Failure)[]>;
-  decode(payload: string): Value | Promise<Value>;
+  decode(payload: string): Eventually<Value>;
   /** The digests of other keys whose change voids this entry too. */
   dependsOn?(id: string): string[];
 }

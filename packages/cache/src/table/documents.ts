@@ -1,7 +1,7 @@
 import { convertToAttr, NumberValueImpl, unmarshall } from "@aws-sdk/util-dynamodb";
 import type { Attributes } from "../aws/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import { canonicalNumber } from "./numbers.ts";
+import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 import { WRITE_IDS, withoutWriteIds } from "./payload.ts";
 
 // Between DynamoDB's attributes and plain values.
@@ -11,10 +11,9 @@ export type Document = Record<string, unknown>;
 /** As the document client does, except that a decimal is never rounded. */
 function exactNumber(text: string): number | bigint | NumberValueImpl {
   const number = Number(text);
-  const safe = Math.abs(number) <= Number.MAX_SAFE_INTEGER;
-  if (safe && String(number) === text) return number;
+  if (isOrdinaryNumber(text)) return number;
   const canonical = canonicalNumber(text) as string;
-  if (safe && canonicalNumber(String(number)) === canonical) return number;
+  if (Math.abs(number) <= Number.MAX_SAFE_INTEGER && canonicalNumber(String(number)) === canonical) return number;
   return canonical.includes(".") ? NumberValueImpl.from(canonical) : BigInt(canonical);
 }
 

@@ -1,7 +1,11 @@
-let documents: Promise<typeof import("./documents.ts")> | undefined;
+import type { Eventually } from "../eventually.ts";
 
-/** Imports that module when a table first needs it, so that loaders never load the AWS SDK. */
-export function loadDocuments(): NonNullable<typeof documents> {
-  documents ??= import("./documents.ts");
+type Documents = typeof import("./documents.ts");
+
+let documents: Eventually<Documents> | undefined;
+
+/** Imports that module when a table first needs it, so that loaders and most Redis hits never load the AWS SDK. */
+export function loadDocuments(): Eventually<Documents> {
+  documents ??= import("./documents.ts").then((loaded) => (documents = loaded));
   return documents;
 }

@@ -16,3 +16,9 @@ export function canonicalNumber(text: string): string | undefined {
   if (point >= digits.length) return minus + digits.padEnd(point, "0");
   return `${minus}${digits.slice(0, point)}.${digits.slice(point)}`;
 }
+
+/** Whether a double holds this number safely, and spells it the same way. */
+export function isOrdinaryNumber(text: string): boolean {
+  const number = Number(text);
+  return Math.abs(number) <= Number.MAX_SAFE_INTEGER && String(number) === text;
+}

@@ -2,9 +2,12 @@ import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../aws/ports.ts";
 import { ABSENT, type Encoded, fingerprintOf } from "../protocol/entry.ts";
 import { base64 } from "./keys.ts";
-import { canonicalNumber } from "./numbers.ts";
+import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
-// An item is cached as DynamoDB's own JSON, which loses nothing: sets, binary and 38-digit numbers included.
+// Most items are cached as a mark and plain JSON, which one `JSON.parse` turns into what the reader gets. One with a
+// set, binary or a number that a double would change is cached as DynamoDB's own JSON, which loses nothing.
+
+const PLAIN = "=";
 
 /** Where an item records the ids of its latest writes. Readers never see it. */
 export const WRITE_IDS = "_unstale";
@@ -42,9 +45,36 @@ function mapBinary(value: AttributeValue, convert: (binary: Uint8Array | string)
   return { M: Object.fromEntries(Object.entries(value.M).map(([name, field]) => [name, mapBinary(field, convert)])) };
 }
 
+function fitsPlainJson(value: AttributeValue): boolean {
+  if (value.N !== undefined) return isOrdinaryNumber(value.N);
+  if (value.M) return Object.values(value.M).every(fitsPlainJson);
+  return value.L?.every(fitsPlainJson) ?? (value.S ?? value.BOOL ?? value.NULL) !== undefined;
+}
+
+function plainJson(value: AttributeValue): string {
+  if (value.L) return `[${value.L.map(plainJson)}]`;
+  if (!value.M) return value.N ?? JSON.stringify(value.S ?? value.BOOL ?? null);
+  return `{${Object.entries(value.M).map(([name, field]) => `${JSON.stringify(name)}:${plainJson(field)}`)}}`;
+}
+
+/** The SDK's `marshall` would refuse a map with a field named "constructor". */
+function attributeOf(plain: unknown): AttributeValue {
+  if (typeof plain === "string") return { S: plain };
+  if (typeof plain === "number") return { N: String(plain) };
+  if (typeof plain === "boolean") return { BOOL: plain };
+  if (plain === null) return { NULL: true };
+  if (Array.isArray(plain)) return { L: plain.map(attributeOf) };
+  return { M: Object.fromEntries(Object.entries(plain as object).map(([name, field]) => [name, attributeOf(field)])) };
+}
+
+export function toJson(item: Attributes): Attributes {
+  return mapBinary({ M: item }, base64).M as Attributes;
+}
+
 export function encodeItem(item: Attributes | undefined): Encoded {
   if (!item) return ABSENT;
-  const payload = JSON.stringify(mapBinary({ M: withoutWriteIds(item) }, base64).M);
+  const M = withoutWriteIds(item);
+  const payload = fitsPlainJson({ M }) ? PLAIN + plainJson({ M }) : JSON.stringify(toJson(M));
   return { payload, fingerprint: fingerprintItem(item) };
 }
 
@@ -53,7 +83,14 @@ export function fromJson(item: Attributes): Attributes {
   return mapBinary({ M: item }, (text) => new Uint8Array(Buffer.from(base64(text), "base64"))).M as Attributes;
 }
 
+/** Undefined for a payload that only `decodeItem` can read. */
+export function decodePlain(payload: string): Record<string, unknown> | undefined {
+  return payload.startsWith(PLAIN) ? JSON.parse(payload.slice(PLAIN.length)) : undefined;
+}
+
 export function decodeItem(payload: string): Attributes {
+  const plain = decodePlain(payload);
+  if (plain) return attributeOf(plain).M as Attributes;
   const item: Attributes = JSON.parse(payload);
   return payload.includes('{"B') ? fromJson(item) : item;
 }

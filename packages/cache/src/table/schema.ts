@@ -1,18 +1,24 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { UnstaleError } from "../errors.ts";
+import { andThen, type Eventually } from "../eventually.ts";
+
+type Direction = "read" | "written";
 
 function pathOf({ path = [] }: StandardSchemaV1.Issue): string {
   return path.map((step) => String(typeof step === "object" ? step.key : step)).join(".") || "the item";
 }
 
 /** The schema's output for an item on its way into the table, or out of it. */
-export async function conform<Output>(
+export function conform<Output>(
   schema: StandardSchemaV1<unknown, Output> | undefined,
   item: unknown,
-  direction: "read" | "written",
-): Promise<Output> {
+  direction: Direction,
+): Eventually<Output> {
   if (!schema) return item as Output;
-  const result = await schema["~standard"].validate(item);
+  return andThen(schema["~standard"].validate(item), (result) => outputOf(result, direction));
+}
+
+function outputOf<Output>(result: StandardSchemaV1.Result<Output>, direction: Direction): Output {
   if (!result.issues) return result.value;
   if (direction === "read") {
     // A schema's own messages may quote stored values, which must stay out of logs.

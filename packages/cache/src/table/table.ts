@@ -2,15 +2,17 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { check, checkName } from "../checks.ts";
 import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
+import { andThen, type Eventually } from "../eventually.ts";
 import type { RebuildResult } from "../filter/rebuild.ts";
 import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
 import { checkTags, type ReadOptions } from "../reading/policy.ts";
 import { Source } from "../reading/source.ts";
 import { View, type WriteOptions } from "../reading/view.ts";
 import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } from "./changes.ts";
+import type { Document } from "./documents.ts";
 import { Keys } from "./keys.ts";
 import { loadDocuments } from "./load-documents.ts";
-import { decodeItem, encodeItem } from "./payload.ts";
+import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
 import { conform } from "./schema.ts";
 import { Store } from "./store.ts";
 import { type ConditionalWriteOptions, type FencedWriteOptions, type Update, Writer } from "./writer.ts";
@@ -64,6 +66,10 @@ function filterRateOf({
   return rate;
 }
 
+function documentIn(payload: string): Eventually<Document> {
+  return decodePlain(payload) ?? andThen(loadDocuments(), ({ toDocument }) => toDocument(decodeItem(payload)));
+}
+
 function lockTermsOf({ settings }: Core, lock: boolean | LockOptions | undefined): Terms | undefined {
   if (!lock) return undefined;
   check(settings.controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
@@ -94,8 +100,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       checkId: (id: string) => keys.check(id),
       load: async (ids: readonly string[]) =>
         lock ? (await core.locks()).readingItems(name, ids, lock, () => read(ids)) : read(ids),
-      decode: async (payload: string) =>
-        conform(schema, (await loadDocuments()).toDocument(decodeItem(payload)), "read"),
+      decode: (payload: string) => andThen(documentIn(payload), (item) => conform(schema, item, "read")),
     };
     super(new Source(core, origin, { ...options, pinned: options.pinned?.map((key) => keys.idOf(key)) }));
     this.#core = core;

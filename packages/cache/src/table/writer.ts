@@ -97,9 +97,11 @@ export class Writer<Stored, Item> {
       const remove = changed.filter(([, value]) => value === undefined).map(([name]) => name);
       return { kind: "update", set: toAttributes(Object.fromEntries(changed)), remove, guarded: computed };
     });
-    return conform(schema, toDocument(attempt?.after as Attributes), "read").catch((error) => {
+    try {
+      return await conform(schema, toDocument(attempt?.after as Attributes), "read");
+    } catch (error) {
       throw asWriteError(error, "yes");
-    });
+    }
   }
 
   async delete(key: Document, options: ConditionalWriteOptions<Stored>): Promise<boolean> {
