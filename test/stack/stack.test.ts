@@ -121,7 +121,11 @@ describe("functions", () => {
     expect(Object.keys(dev.builds).sort()).toEqual(FUNCTIONS.toSorted());
     const built = Object.values(dev.builds);
     for (const build of built) {
-      expect(build).toMatchObject({ minify: true, splitting: true, esbuild: { conditions: ["unstale-source"] } });
+      expect(build).toMatchObject({
+        minify: true,
+        splitting: true,
+        esbuild: { conditions: ["unstale-source", "module"] },
+      });
     }
     for (const module of Object.values(handlers)) {
       expect(built.map(({ handler }) => handler)).toContain(`${module}.handler`);

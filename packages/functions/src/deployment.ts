@@ -35,6 +35,7 @@ export const apiSettings = [
 export const bundling = {
   minify: true,
   splitting: true,
-  conditions: ["unstale-source"],
+  // Naming any condition drops esbuild's own "module", without which the SDK is bundled whole, as CommonJS.
+  conditions: ["unstale-source", "module"],
   mainFields: ["module", "main"],
 } as const;
