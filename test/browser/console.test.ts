@@ -66,8 +66,10 @@ test("a blank name is refused in words", async () => {
   expect(complaints.splice(0)).toEqual([expect.stringContaining("400")]);
 });
 
-// On an overloaded machine Redis can miss its deadline, and then each container rightly reads the table.
-test("a stampede costs one table read", { retry: 1 }, async () => {
+test("a stampede costs one table read, even if a container's last call to Redis failed", async () => {
+  const reconnect = cloud.services.bridge.cutOff("api-2", "reset");
+  await fetch(`${cloud.url}/products/kettle`, { headers: { "x-container": "api-2" } });
+  reconnect();
   await press("Start a stampede");
   await soon(() => text("#outcome-stampede")).toContain("200 reads in 4 containers cost 1 table read,");
 });

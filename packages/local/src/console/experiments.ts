@@ -1,17 +1,20 @@
 /** Each one sends real requests, and says in a sentence or two what came back. */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { count } from "../../../cli/src/outcome.ts";
 import { type Answer, newProduct } from "../traffic/traffic.ts";
 import type { Stack } from "./backstage.ts";
 import type { Shop } from "./shop.ts";
 import type { Outcome } from "./view.ts";
 
 const FOLLOW_LIMIT_MS = 8000;
+const RECOVERY_LIMIT_MS = 3000;
+const POLL_MS = 100;
 const STAMPEDE = { reads: 200, loadMs: 50 };
 const FLOOD_READS = 600;
 const SALE = { shoppers: 120, stock: 40, segments: 4 };
 
-const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const isUnleased = ({ headers }: Answer) => headers.get("server-timing")?.endsWith("lease;dur=0");
 const allFresh = (answers: (Answer | undefined)[]) => answers.every((answer) => answer?.fresh);
 
 export async function rename(shop: Shop, name: string, closed: AbortSignal): Promise<Outcome> {
@@ -25,28 +28,39 @@ export async function rename(shop: Shop, name: string, closed: AbortSignal): Pro
   const returnedAt = performance.now();
   let answers = await shop.readEverywhere(id);
   const following = answers.filter((answer) => answer?.value === name).length;
-  const text = `The write took ${Math.round(returnedAt - startedAt)} ms. Right after it, ${following} of ${counted(answers.length, "container")} showed the new name.`;
+  const text = `The write took ${Math.round(returnedAt - startedAt)} ms. Right after it, ${following} of ${count(answers.length, "container")} showed the new name.`;
   if (allFresh(answers)) return { good: true, text };
 
   while (!allFresh(answers) && performance.now() - returnedAt < FOLLOW_LIMIT_MS) {
-    await sleep(100, undefined, { signal: closed });
+    await sleep(POLL_MS, undefined, { signal: closed });
     answers = await shop.readEverywhere(id);
   }
   const seconds = ((performance.now() - returnedAt) / 1000).toFixed(1);
   return { good: false, text: `${text} ${allFresh(answers) ? "All did" : "Some still did not"} after ${seconds} s.` };
 }
 
-export async function stampede(shop: Shop, stack: Stack): Promise<Outcome> {
-  const id = shop.ids.hot;
+/** A container goes without Redis after one late reply, until a probe succeeds, and it cannot probe while it is frozen. */
+async function awaitRecovery(shop: Shop, closed: AbortSignal): Promise<void> {
+  const isCached = (answer: Answer | undefined) => answer && answer.tier !== "table" && !isUnleased(answer);
+  for (const giveUpAt = performance.now() + RECOVERY_LIMIT_MS; performance.now() < giveUpAt; ) {
+    // This outlasts any lease from before the failure.
+    await sleep(POLL_MS, undefined, { signal: closed });
+    if ((await shop.readEverywhere(shop.ids.featured)).every(isCached)) return;
+  }
+}
+
+export async function stampede(shop: Shop, stack: Stack, closed: AbortSignal): Promise<Outcome> {
+  await awaitRecovery(shop, closed);
+  const id = shop.nextHotId();
   if (!(await shop.write(id))) throw new Error("The write that empties the cache failed.");
   // The stream's own invalidation would cancel a load that it met.
   await stack.stream.drain();
   const { answers, loads } = await readAsCrowd(shop, stack, STAMPEDE.reads, id, () => id, STAMPEDE.loadMs);
-  const unleased = answers.filter(({ headers }) => headers.get("server-timing")?.endsWith("lease;dur=0")).length;
+  const unleased = answers.filter(isUnleased).length;
   const cause = loads > 1 && unleased > 1 ? ` ${unleased} had no lease: Redis was cut off or too slow.` : "";
   return {
     good: loads <= 1 && allFresh(answers),
-    text: `${answers.length} reads in ${counted(shop.containers.length, "container")} cost ${counted(loads, "table read")}, with the table slowed by ${STAMPEDE.loadMs}\u00a0ms.${cause}`,
+    text: `${answers.length} reads in ${count(shop.containers.length, "container")} cost ${count(loads, "table read")}, with the table slowed by ${STAMPEDE.loadMs}\u00a0ms.${cause}`,
   };
 }
 
@@ -106,6 +120,6 @@ export async function sale(shop: Shop, closed: AbortSignal): Promise<Outcome> {
   const others = shoppers - sold - refused;
   return {
     good: sold === stock && left === 0,
-    text: `${shoppers} shoppers, ${stock} tickets: ${sold} sold, ${refused} told “sold out”, ${left} left.${others ? ` ${counted(others, "request")} failed.` : ""}`,
+    text: `${shoppers} shoppers, ${stock} tickets: ${sold} sold, ${refused} told “sold out”, ${left} left.${others ? ` ${count(others, "request")} failed.` : ""}`,
   };
 }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { ScanCommand } from "@aws-sdk/client-dynamodb";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { startCloud } from "../catalog/cloud.ts";
 import { startConsole } from "./server.ts";
 import { TimedSwitch } from "./timed-switch.ts";
@@ -52,6 +52,20 @@ test("once the page has gone, Redis is back and the table is as it was", async (
   await expect.poll(stored, patiently).toEqual(before);
   const timing = async () => (await fetch(`${cloud.url}/products/kettle`)).headers.get("server-timing");
   await expect.poll(timing, patiently).toMatch(/lease;dur=[1-9]/);
+});
+
+test("a stampede is out of reach of the second invalidation of the one before it", async () => {
+  const written = new Set();
+  onTestFinished(
+    cloud.services.table.intercept(({ operation, body }) => {
+      if (operation === "UpdateItem" && body.Key.id.S.includes(".hot")) written.add(body.Key.id.S);
+    }),
+  );
+  for (const action of ["look", "stampede", "stampede"]) {
+    await send({ action });
+    await expect.poll(async () => (await send({ action: "look" })).busy, patiently).toBeUndefined();
+  }
+  expect(written.size).toBe(2);
 });
 
 test("a switch turns itself off", () => {

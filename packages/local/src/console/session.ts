@@ -66,7 +66,7 @@ export class Session {
         this.#try("rename", () => rename(shop, command.name, closed));
         break;
       case "stampede":
-        this.#try("stampede", () => stampede(shop, this.#stack));
+        this.#try("stampede", () => stampede(shop, this.#stack, closed));
         break;
       case "flood":
         this.#try("flood", () => flood(shop, this.#stack));

@@ -7,6 +7,7 @@ import type { Mode } from "./view.ts";
 
 const CONTAINERS = 4;
 const PRODUCTS = 12;
+const HOT_PRODUCTS = 16;
 const READS_PER_SECOND = 200;
 const WRITES_PER_SECOND = 2;
 const ABSENT_SHARE = 0.02;
@@ -21,7 +22,8 @@ export interface Deployment {
 function idsOf(mode: Mode) {
   const id = (name: string) => `unstale-console.${mode}.${name}`;
   const others = numbered(id("product"), PRODUCTS);
-  return { featured: id("teapot"), hot: id("hot"), sale: id("sale"), others, absent: id("absent") };
+  const hot = numbered(id("hot"), HOT_PRODUCTS);
+  return { featured: id("teapot"), hot, sale: id("sale"), others, absent: id("absent") };
 }
 
 /** Every product that the console may make. */
@@ -36,6 +38,7 @@ export class Shop {
   readonly containers: string[];
   readonly ids: ReturnType<typeof idsOf>;
   readonly #meter: Meter;
+  #stampedes = 0;
 
   constructor(mode: Mode, deployment: Deployment, meter: Meter, closed: AbortSignal) {
     this.deployment = deployment;
@@ -54,6 +57,11 @@ export class Shop {
     if (names.includes(undefined)) {
       throw new Error(`The console could not make its products. ${this.traffic.takeReport().examples[0] ?? ""}`);
     }
+  }
+
+  /** They take turns: a write is invalidated again 3 s later, which would cost the next stampede a second load. */
+  nextHotId(): string {
+    return this.ids.hot[this.#stampedes++ % HOT_PRODUCTS] as string;
   }
 
   async read(id: string, container: string): Promise<Answer | undefined> {
