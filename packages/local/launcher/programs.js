@@ -29,7 +29,12 @@ export function fromConda(...specs) {
   };
 }
 
+/** The last resort. Debian's Node is too old, and Node's makers publish no package of it. */
 function nodeFromNpm(folder) {
+  console.error(
+    "conda-forge's build is not to be had, so this takes the `node` npm package, a third party's copy.\n" +
+      `To do without it, put Node 24 or micromamba on PATH and delete ${folder}`,
+  );
   // The package's install script is what picks the binary for this system.
   const manifest = { private: true, dependencies: { node: "24" }, allowScripts: { node: true } };
   mkdirSync(folder, { recursive: true });
