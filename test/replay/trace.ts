@@ -4,7 +4,7 @@ import { gunzipSync } from "node:zlib";
 const MAX_BYTES = 256 * 2 ** 20;
 const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
 
-export interface Trace {
+interface Trace {
   /** Each request's product, numbered by first appearance, so that any text can be an id. */
   requests: number[];
   products: number;

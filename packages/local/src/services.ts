@@ -2,7 +2,8 @@ import { join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import type { DynamoDBStreamEvent, SQSEvent } from "aws-lambda";
-import { deadLetterQueue, retryQueue, supportTable } from "unstale/wiring";
+import { deadLetterQueue, retryQueue } from "unstale/wiring";
+import { supportTableArgs } from "../../sst/src/resources.ts";
 import { queueArn, region } from "./aws.ts";
 import type { Handler } from "./lambda/context.ts";
 import { QueueMapping } from "./lambda/queue-mapping.ts";
@@ -22,11 +23,7 @@ export interface ServicesOptions {
 export type Services = Awaited<ReturnType<typeof connect>> & Stoppable;
 
 /** The shape of the control table and of a counter's table. */
-export const supportTableDefinition: TableDefinition = {
-  fields: { [supportTable.partitionKey]: "string" },
-  primaryIndex: { hashKey: supportTable.partitionKey },
-  ttl: supportTable.ttlAttribute,
-};
+export const supportTableDefinition: TableDefinition = supportTableArgs;
 
 /** Lambda polls a stream four times a second. Faster keeps tests short. */
 const pollMs = 50;

@@ -1,11 +1,12 @@
 /** `npm start` */
 import { dirname, join } from "node:path";
+import { messageOf } from "../../../cache/src/errors.ts";
 import { apiSettings } from "../../../functions/src/deployment.ts";
+import { setting as readSetting } from "../../../functions/src/settings.ts";
 import { startCloud } from "./cloud.ts";
 import { sampleProducts } from "./seed.ts";
 
-const setting = (name: string): string | undefined => process.env[name]?.trim() || undefined;
-const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+const setting = (name: string) => readSetting(process.env, name);
 
 function wholeNumber(name: string, min: number, max: number): number | undefined {
   const text = setting(name);
