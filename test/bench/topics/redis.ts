@@ -1,4 +1,5 @@
 import { Redis } from "@upstash/redis";
+import { upstash } from "../../../packages/cache/src/redis/upstash.ts";
 import { describeBill, usualBill } from "../harness/bill.ts";
 import { idOf, idsOf, productOf } from "../harness/catalog.ts";
 import { Fleet } from "../harness/fleet.ts";
@@ -41,9 +42,19 @@ export async function upstashHits({ rest }: Link): Promise<number[]> {
   return cpuByBatch((ids) => (ids.length === 1 ? redis.get(ids[0]) : redis.mget(...ids)));
 }
 
+/** The least that any cache on this transport could spend: one MGET and the parsing, with no checks and no memory. */
+export async function bareHits({ rest }: Link): Promise<number[]> {
+  const redis = upstash(new URL(rest.url), rest.token);
+  return cpuByBatch(async (ids) => {
+    const texts = (await redis.eval("return redis.call('MGET', unpack(KEYS))", ids, [])) as string[];
+    return texts.map((text) => JSON.parse(text).id);
+  });
+}
+
 export async function run({ services, rest }: Stage): Promise<Report> {
   const ours = await isolated(import.meta.url, ourHits, rest);
   const theirs = await isolated(import.meta.url, upstashHits, rest);
+  const bare = await isolated(import.meta.url, bareHits, rest);
 
   await using fleet = new Fleet("unstale", rest, { cacheOptions });
   const [reader, filler] = await fleet.open(2);
@@ -62,7 +73,10 @@ export async function run({ services, rest }: Stage): Promise<Report> {
         bill.roundTrips === 1 && bill.commands <= 2,
         ours.stale,
       ),
-      goal(`${work}, client CPU`, "0.5× @upstash/redis", cpu, share <= 0.5, ours.stale),
+      {
+        ...goal(`${work}, client CPU`, "0.5× @upstash/redis", cpu, share <= 0.5, ours.stale),
+        limit: times(bare[i] / theirs[i]),
+      },
     );
   }
   const miss = await usualBill(services, (turn) => fleet.read(reader, idOf(KEYS + turn)));
