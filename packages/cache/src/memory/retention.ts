@@ -174,7 +174,7 @@ export class Retention<Entry extends Retained> {
   /** Sends entries with unspent hits round again, and returns the first without, which is then the oldest. */
   #nextOut(queue: Queue<Entry>): Resident<Entry> | undefined {
     for (;;) {
-      const [oldest] = queue.rvalues();
+      const oldest = queue.rvalues().next().value as Resident<Entry> | undefined;
       const hits = (oldest?.entry.standing ?? 0) & MAX_HITS;
       if (!oldest || hits === 0) return oldest;
       // In the main area each hit buys a round. In the window they buy one together, and several prove the entry.

@@ -163,7 +163,7 @@ export class Source<Value> implements Reloadable {
     const { counters } = this.#core;
     counters[outcome.tier]++;
     if (outcome.stale) counters.stale++;
-    return { ...outcome, value: share(outcome.value) };
+    return { value: share(outcome.value), tier: outcome.tier, stale: outcome.stale };
   }
 }
 
