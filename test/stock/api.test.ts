@@ -179,20 +179,6 @@ describe("product writes", () => {
     expect((await exact()).stock).toBe(10);
   });
 
-  test("a release that finds nothing leaves the product as it was, and its key refused", async () => {
-    const { path, reserve, release, exact } = await product(10);
-    await shop.deliverStream();
-    const before = await api("GET", path);
-    const replies = await Promise.all(["a", "b"].map((key) => release(key)));
-    expect(replies.map(({ status }) => status)).toEqual([404, 404]);
-    await shop.deliverStream();
-    expect(await api("GET", path)).toMatchObject({ text: before.text, headers: { etag: before.headers.etag } });
-    expect((await api("PATCH", path, { body: { stock: 50 } })).status).toBe(200);
-    for (const key of ["a", "b"]) expect((await reserve(key, 1, other)).status).toBe(409);
-    expect((await reserve("c")).status).toBe(201);
-    expect((await exact()).stock).toBe(49);
-  });
-
   test("stock that an outside writer left unusable must be set first", async () => {
     const { id, path, reserve } = await product(1);
     await shop.putOutside({ id, ...mug, stock: -2.5 });

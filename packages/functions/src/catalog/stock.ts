@@ -1,11 +1,8 @@
-// A product's stock is a plain attribute until its first reservation or split, and then a counter's.
+// A product's stock is a plain attribute until its first reservation, release or split, and then a counter's.
 //
 // The hand-over is one conditional write, which names a new counter in the product. From then on product writes leave
 // `stock` alone, and the rollup cannot change it before the counter exists. So whoever finds the counter missing makes
 // it from that number, and a container can die anywhere in between. A product that is made again gets another counter.
-//
-// A release may overtake the first reservation, and must then leave its refusal with a counter that has no name yet. It
-// chooses the name, as `nextStockCounter`, which the hand-over will use. Until then the stock stays a plain attribute.
 import { randomUUID } from "node:crypto";
 import type { Level, Release, Reservation } from "unstale";
 import { hasCode, Problem, toProblem } from "../problem.ts";
@@ -47,12 +44,11 @@ export async function reserve(catalog: Catalog, id: string, key: string, quantit
 }
 
 export async function release(catalog: Catalog, id: string, key: string): Promise<Release> {
-  const item = await ensure(catalog, id, eventualCounterOf, () => ({ nextStockCounter: randomUUID() }));
-  return catalog.counter.release(eventualCounterOf(item) as string, key);
-}
-
-function eventualCounterOf(item: Item): string | undefined {
-  return counterOf(item) ?? counterOf({ id: item.id, stockCounter: item.nextStockCounter });
+  const item = await productNow(catalog, id);
+  if (!counterOf(item) && countableStock(item) === undefined) return "not-reserved";
+  // The product's first reservation may still be on its way, and only a counter can refuse it.
+  const name = counterOf(item) ?? (counterOf(await handOver(catalog, id)) as string);
+  return catalog.counter.release(name, key);
 }
 
 /** The cache will do for a product that has its counter. Any other may have been handed over a moment ago. */
@@ -80,31 +76,18 @@ async function setPlainStock(catalog: Catalog, id: string, stock: number | undef
 }
 
 /** `replacement` stands in for a stock that an outside writer has left unusable. */
-function handOver(catalog: Catalog, id: string, replacement?: number): Promise<Item> {
-  return ensure(catalog, id, counterOf, (current) => {
-    const stock = countableStock(current) ?? replacement;
+async function handOver(catalog: Catalog, id: string, replacement?: number): Promise<Item> {
+  const nameCounter = (current: Item | undefined) => {
+    const stock = (current && countableStock(current)) ?? replacement;
     if (stock === undefined) throw new Problem(409, "The product's stock is not a whole number from 0; set it first");
-    const stockCounter = eventualCounterOf(current) ? current.nextStockCounter : randomUUID();
-    return { stock, stockCounter, nextStockCounter: undefined };
-  });
-}
-
-/** The product, once `nameIn` finds a name in it. Of those who find none, one gets to write its `naming`. */
-async function ensure(
-  catalog: Catalog,
-  id: string,
-  nameIn: (item: Item) => string | undefined,
-  naming: (current: Item) => Item,
-): Promise<Item> {
-  const isUnnamed = (current: Item | undefined) => current !== undefined && !nameIn(current);
+    return { stock, stockCounter: randomUUID() };
+  };
+  const isPlain = (current: Item | undefined) => current !== undefined && !counterOf(current);
   for (;;) {
     try {
       const item = await productNow(catalog, id);
-      if (nameIn(item)) return item;
-      return await catalog.products.update({ id }, (current) => naming(current as Item), {
-        if: isUnnamed,
-        wait: false,
-      });
+      if (counterOf(item)) return item;
+      return await catalog.products.update({ id }, nameCounter, { if: isPlain, wait: false });
     } catch (error) {
       if (!hasCode(error, "CONDITION_FAILED")) throw asProblem(error, "no");
     }

@@ -17,8 +17,7 @@ export function stockRoutes(catalog: Catalog): Hono<RouteEnv> {
       const key = parse(IdempotencyKey, c.env.event.headers["idempotency-key"], "Idempotency-Key");
       const { quantity } = parse(NewReservation, await readJson(c.req), "body");
       if (!(await reserve(catalog, id, key, quantity)).granted) {
-        const cause = `There was not enough stock for a quantity of ${quantity}, or this key was released first`;
-        throw new Problem(409, `${cause}; a new try needs a new key`);
+        throw new Problem(409, `There was not enough stock for a quantity of ${quantity}; a new try needs a new key`);
       }
       // Reading the key from the path takes one pair of quotes off again.
       const location = `/products/${id}/reservations/${encodeURIComponent(key.startsWith('"') ? `"${key}"` : key)}`;
