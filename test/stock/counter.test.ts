@@ -96,16 +96,22 @@ describe("reserving", () => {
     await reader.read("tickets");
     services.table.fail("conflict", { operation: "TransactGetItems", caller: "reader" });
     const batch = { operation: "BatchGetItem", caller: "reader" };
-    const firstHalf = services.table.hold(batch, "after");
-    services.table.fail("unprocessed", batch, { times: 1 });
+    const firstRead = services.table.hold(batch, "after");
     const reading = reader.read("tickets");
-    await firstHalf.reached;
+    await firstRead.reached;
+    services.table.fail("unprocessed", batch, { times: 1 });
+    const secondHalf = services.table.hold(
+      ({ caller, body }) => caller === "reader" && Object.values(body.RequestItems ?? {})[0]?.Keys.length === 1,
+    );
+    firstRead.release();
+    await secondHalf.reached;
     // The unit that was counted in the first segment ends up in the second.
     await reserve("a", 2);
     vi.spyOn(Math, "random").mockReturnValue(0.9);
     await counter.release("tickets", "a");
-    firstHalf.release();
-    expect(await reading).toEqual({ left: 2, segments: 2 });
+    secondHalf.release();
+    // The segments add up to 3, less the 2 that came back meanwhile.
+    expect(await reading).toEqual({ left: 1, segments: 2 });
   });
 
   test("a wall clock that jumps does not end the retries", async () => {
