@@ -194,7 +194,7 @@ describe("values", () => {
     });
     await fc.assert(staysRight, { seed: 1, numRuns: 300 });
     expect(a.cache.events.filter(({ type }) => type === "error")).toEqual([]);
-    await services.redis.command("SET", key, `2${entry.slice(1)}`);
+    await services.redis.command("SET", key, `3${entry.slice(1)}`);
     expect((await world.container("b").read({ id: "a" })).tier).toBe("origin");
   });
 

@@ -9,7 +9,9 @@ import { DIGEST_CHARS } from "./digests.ts";
 // `epoch` and `seq` say where the log stood when its load was claimed. A bare claim has no fingerprint and no body.
 // The body is a checksum and the payload. An entry of an unknown format, or a damaged one, is a miss.
 
-const FORMAT = 1;
+const FORMAT = 2;
+/** As a pattern. Format 1 differs only in having no item as plain JSON. */
+const KNOWN_FORMATS = "[12]";
 const CHECKSUM_CHARS = 8;
 
 /** A value as text. Equal fingerprints mean equal values. */
@@ -48,7 +50,7 @@ export function formatEntry({ payload, fingerprint }: Encoded, lifetime: Lifetim
   return `${freshUntil} ${expiresAt} ${life} ${maxAt} ${fingerprint} ${tags.join("")} ${checksum}${payload}`;
 }
 
-const HEADER = new RegExp(`^${FORMAT} \\w+ \\d+ \\w* \\d+ (\\d+) (\\d+) (\\d+) (\\d+) (\\S+) (\\w*) `);
+const HEADER = new RegExp(`^${KNOWN_FORMATS} \\w+ \\d+ \\w* \\d+ (\\d+) (\\d+) (\\d+) (\\d+) (\\S+) (\\w*) `);
 const DIGESTS = new RegExp(`.{${DIGEST_CHARS}}`, "g");
 
 export function parseEntry(text: string): Entry | undefined {
@@ -72,7 +74,7 @@ export function parseEntry(text: string): Entry | undefined {
 
 export const ENTRY_LUA = `
 local function parse(text)
-  local epoch, seq, claim, claimUntil, fresh, expires, life, maxAt, print, tags, at = (text or ''):match('^${FORMAT} (%x+) (%d+) (%x*) (%d+) (%d+) (%d+) (%d+) (%d+) (%S*) (%x*) ()')
+  local epoch, seq, claim, claimUntil, fresh, expires, life, maxAt, print, tags, at = (text or ''):match('^${KNOWN_FORMATS} (%x+) (%d+) (%x*) (%d+) (%d+) (%d+) (%d+) (%d+) (%S*) (%x*) ()')
   return epoch == head.epoch and {seq = seq + 0, claim = claim, claimUntil = claimUntil + 0, fresh = fresh + 0, expires = expires + 0, life = life + 0, maxAt = maxAt + 0, print = print, tags = tags, text = text, at = at}
 end
 local function store(key, e)
