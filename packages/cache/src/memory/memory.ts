@@ -33,17 +33,23 @@ export interface Held<Value = unknown> {
   /** False for a value that the log does not vouch for, which is good until `until` and no longer. */
   readonly leased: boolean;
   void: boolean;
+  /** The count of `voidings` that `void` accounts for. */
+  checkedAt: number;
   standing: number;
 }
 
 /** One table's or loader's entries by id, so that a hit builds and hashes no key. */
 export type Shelf<Value> = Map<string, Held<Value>>;
 
+/** Rises whenever a scope is voided. Until then a hit need not visit its scopes, of which each tag adds two. */
+let voidings = 0;
+
 export function isVoid(held: Held): boolean {
-  if (held.void) return true;
-  const { scopes } = held;
-  for (let i = 0; i < scopes.length; i++) if ((scopes[i] as Scope).void) return true;
-  return false;
+  if (held.checkedAt !== voidings) {
+    held.void ||= held.scopes.some((scope) => scope.void);
+    held.checkedAt = voidings;
+  }
+  return held.void;
 }
 
 /**
@@ -78,6 +84,7 @@ export class Memory {
       until,
       leased,
       void: false,
+      checkedAt: voidings,
       standing: 0,
     };
     shelf.set(id, held);
@@ -91,11 +98,13 @@ export class Memory {
     const scope = this.#scopes.get(digest);
     if (!scope) return;
     scope.void = true;
+    voidings++;
     this.#scopes.delete(digest);
   }
 
   voidAll(): void {
     for (const scope of this.#scopes.values()) scope.void = true;
+    voidings++;
     this.#scopes.clear();
   }
 
