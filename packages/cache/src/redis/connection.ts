@@ -2,22 +2,16 @@ import type { Clock } from "../clock.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
 import type { Settings } from "../settings.ts";
 import { Breaker } from "./breaker.ts";
-import type { RedisPort } from "./port.ts";
-
-const countingScripts = new Map<string, string>();
+import { perScript, type RedisPort } from "./port.ts";
 
 /** The script, made to answer with what Upstash bills for it too: one command, and one for each call inside it. */
-function counting(script: string): string {
-  const known = countingScripts.get(script);
-  if (known) return known;
-  const wrapped = `local billed, real = 1, redis.call
+const counting = perScript(
+  (script) => `local billed, real = 1, redis.call
 local redis = {call = function(...) billed = billed + 1 return real(...) end}
 local result = (function() ${script}
 end)()
-return {billed, result or false}`;
-  countingScripts.set(script, wrapped);
-  return wrapped;
-}
+return {billed, result or false}`,
+);
 
 /** Puts a deadline on every script, reports its cost, and tells the breaker of failures. */
 export class RedisConnection {

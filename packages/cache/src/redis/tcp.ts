@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import type { RedisPort } from "./port.ts";
+import { perScript, type RedisPort } from "./port.ts";
 
 /** An ioredis `Redis` or `Cluster`. */
 export interface IoredisClient {
@@ -17,10 +17,10 @@ export interface NodeRedisClient {
 /** With this first line a replica refuses the script, so a client that missed a failover cannot read old data. */
 const PRIMARY_ONLY = "#!lua\n";
 
+const shaOf = perScript((script) => hash("sha1", PRIMARY_ONLY + script));
+
 /** Uses a client that the caller has connected, and will close. */
 export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
-  const shas = new Map<string, string>();
-
   function send(
     by: "sha" | "text",
     script: string,
@@ -34,9 +34,7 @@ export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
 
   return {
     eval(script, keys, args) {
-      const sha = shas.get(script) ?? hash("sha1", PRIMARY_ONLY + script);
-      shas.set(script, sha);
-      return send("sha", sha, keys, args).catch((error: Error) => {
+      return send("sha", shaOf(script), keys, args).catch((error: Error) => {
         if (!error.message.startsWith("NOSCRIPT")) throw error;
         return send("text", PRIMARY_ONLY + script, keys, args);
       });

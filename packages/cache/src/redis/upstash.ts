@@ -1,7 +1,7 @@
 import type { Agent, RequestOptions } from "node:http";
 import { urlToHttpOptions } from "node:url";
 import { Redis, type Requester } from "@upstash/redis";
-import type { RedisPort } from "./port.ts";
+import { perScript, type RedisPort } from "./port.ts";
 
 // Importing node:http as an ES module evaluates its lazy exports, which loads all of undici: half of a cold start.
 const http = process.getBuiltinModule("node:http");
@@ -12,14 +12,11 @@ const IDLE_SOCKET_MS = 50_000;
 const ABANDONED_CALL_MS = 10_000;
 const RESET_CODES = new Set(["ECONNRESET", "EPIPE"]);
 
-const openings = new Map<unknown, Buffer>();
+const openingOf = perScript((script) => Buffer.from(`["eval",${JSON.stringify(script)},`));
 
-/** A command as JSON. Its script is most of it, and is escaped only once. */
-function encode(command: unknown[]): Buffer {
-  const script = command[1];
-  const opening = openings.get(script) ?? Buffer.from(`${JSON.stringify(command.slice(0, 2)).slice(0, -1)},`);
-  openings.set(script, opening);
-  return Buffer.concat([opening, Buffer.from(JSON.stringify(command.slice(2)).slice(1))]);
+/** An `eval` as JSON. Its script is most of it, and is escaped only once. */
+function encode([, script, ...rest]: unknown[]): Buffer {
+  return Buffer.concat([openingOf(script as string), Buffer.from(JSON.stringify(rest).slice(1))]);
 }
 
 /** Posts commands over kept-alive `node:http` sockets, for a fraction of the CPU and start-up time of `fetch`. */
