@@ -1,15 +1,13 @@
 /** `npm start` */
 import { dirname, join } from "node:path";
 import { messageOf } from "../../../cache/src/errors.ts";
+import { fromEnvironment } from "../../../cache/src/settings.ts";
 import { apiSettings } from "../../../functions/src/deployment.ts";
-import { setting as readSetting } from "../../../functions/src/settings.ts";
 import { startCloud } from "./cloud.ts";
 import { sampleProducts } from "./seed.ts";
 
-const setting = (name: string) => readSetting(process.env, name);
-
 function wholeNumber(name: string, min: number, max: number): number | undefined {
-  const text = setting(name);
+  const text = fromEnvironment(name);
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new Error(`${name} must be a whole number from ${min} to ${max}, not "${text}".`);
@@ -21,10 +19,10 @@ const stopRequested = new Promise((resolve) => {
 });
 
 try {
-  const given = ["API_KEYS", ...apiSettings].map((name) => [name, setting(name)]);
+  const given = ["API_KEYS", ...apiSettings].map((name) => [name, fromEnvironment(name)]);
   const cloud = await startCloud({
     port: wholeNumber("PORT", 0, 65_535) ?? 3000,
-    dataDir: setting("DATA_DIR") ?? ".local",
+    dataDir: fromEnvironment("DATA_DIR") ?? ".local",
     maxContainers: wholeNumber("MAX_CONTAINERS", 1, 200),
     env: Object.fromEntries(given.filter(([, value]) => value !== undefined)),
     onError: (error) => console.error(messageOf(error)),
