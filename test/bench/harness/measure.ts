@@ -45,6 +45,8 @@ export async function cpuPerCall(call: (index: number) => Promise<unknown>, roun
 /** Needs a process started by `isolated`. */
 export function heapBytes(): number {
   globalThis.gc();
+  // Dead buffers are freed in the background, and still count as external until the next collection.
+  globalThis.gc();
   const { heapUsed, external } = process.memoryUsage();
   return heapUsed + external;
 }

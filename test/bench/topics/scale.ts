@@ -13,6 +13,8 @@ const FACTOR = 10;
 const FLAT = 1.5;
 const CALLS = 1200;
 const MAX_BYTES = 16_000_000;
+/** The heap grows until the ghosts of evicted entries, and the tables that hold them, are full. */
+const FLOOD_TURNOVERS = 6;
 
 const ROOMY = { cacheOptions: { memory: { maxItems: 4 * FACTOR * SMALL.keys, maxBytes: 2 ** 30 } } };
 
@@ -72,7 +74,7 @@ const shapes = {
   "short strings": (id: string) => ({ id, codes: range(100).map((n) => `${id}-${n}`) }),
 };
 
-/** The heap that a container keeps after twice `maxBytes` of values have come to it from Redis. */
+/** The heap that a container keeps after several times `maxBytes` of values have come to it from Redis. */
 export async function heapAfterFlood(link: Link, through: "table" | "loader", shape: string): Promise<number> {
   const cacheOptions = { memory: { maxItems: 1_000_000, maxBytes: MAX_BYTES } };
   await using fleet = new Fleet("unstale", link, { cacheOptions });
@@ -85,7 +87,7 @@ export async function heapAfterFlood(link: Link, through: "table" | "loader", sh
     await filler.read(ids);
   };
   await fill(["sample"]);
-  const flood = batches(idsOf(Math.ceil((2 * MAX_BYTES) / filler.cache.stats().memoryBytes)), 200);
+  const flood = batches(idsOf(Math.ceil((FLOOD_TURNOVERS * MAX_BYTES) / filler.cache.stats().memoryBytes)), 200);
   await inTurn(flood, fill);
   const before = heapBytes();
   for (const ids of flood) await reader.read(ids);
