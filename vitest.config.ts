@@ -7,7 +7,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 const apart = ["package", "browser"];
 
 /** The longest files, which start first. In a fresh clone vitest goes by size, and would leave these small ones last. */
-const longest = ["test/simulation/", "test/chaos/", "test/stack/", "local/src/catalog/", "test/e2e/", "test/replay/"];
+const longest = ["test/simulation/", "test/chaos/", "test/stack/", "demo/src/catalog/", "test/e2e/", "test/replay/"];
 
 class LongestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {

@@ -1,6 +1,6 @@
 // One visit to the console, in the order in which a person would try it.
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { startCloud } from "../../packages/local/src/catalog/cloud.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { listen } from "../../packages/local/src/http.ts";
 import { launchChromium } from "./chromium.ts";
 

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startCloud } from "../../packages/local/src/catalog/cloud.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
+import { startBaseline } from "../../packages/demo/src/traffic/baseline.ts";
 import { startAll } from "../../packages/local/src/lifetime.ts";
-import { startBaseline } from "../../packages/local/src/traffic/baseline.ts";
 import type { Fault } from "./faults.ts";
 import { Side } from "./side.ts";
 

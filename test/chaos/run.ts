@@ -1,5 +1,5 @@
 /** `npm run chaos` */
-import { columns, runCommand, withBar } from "../../packages/local/src/traffic/terminal.ts";
+import { columns, runCommand, withBar } from "../../packages/demo/src/traffic/terminal.ts";
 import { type Arena, endure, judge, openArena } from "./chaos.ts";
 import { FAULTS } from "./faults.ts";
 import { timeHangingRedis, timeOutsideWrites, timeRollup } from "./timings.ts";

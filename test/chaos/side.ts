@@ -3,11 +3,11 @@ import { GetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { marshall } from "@aws-sdk/util-dynamodb";
 import type { DynamoDBStreamEvent } from "aws-lambda";
 import { resolveSettings } from "../../packages/cache/src/settings.ts";
-import type { Cloud } from "../../packages/local/src/catalog/cloud.ts";
+import type { Cloud } from "../../packages/demo/src/catalog/cloud.ts";
+import { anyOf, keepDoing, numbered } from "../../packages/demo/src/traffic/load.ts";
+import { newProduct, Traffic } from "../../packages/demo/src/traffic/traffic.ts";
 import type { Pool } from "../../packages/local/src/lambda/pool.ts";
 import type { StreamMapping } from "../../packages/local/src/lambda/stream-mapping.ts";
-import { anyOf, keepDoing, numbered } from "../../packages/local/src/traffic/load.ts";
-import { newProduct, Traffic } from "../../packages/local/src/traffic/traffic.ts";
 
 const { leaseMs, trustMs } = resolveSettings({ namespace: "defaults" });
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pMap from "p-map";
-import { anyOf, numbered } from "../../packages/local/src/traffic/load.ts";
+import { anyOf, numbered } from "../../packages/demo/src/traffic/load.ts";
 import type { Arena } from "./chaos.ts";
 
 const OUTSIDE_WRITES = 20;

@@ -1,8 +1,8 @@
 import { PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { marshall } from "@aws-sdk/util-dynamodb";
 import { expect } from "vitest";
-import { type CloudOptions, startCloud } from "../../packages/local/src/catalog/cloud.ts";
-import { newProduct } from "../../packages/local/src/traffic/traffic.ts";
+import { type CloudOptions, startCloud } from "../../packages/demo/src/catalog/cloud.ts";
+import { newProduct } from "../../packages/demo/src/traffic/traffic.ts";
 
 export const patiently = { timeout: 30_000 };
 

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { startServices } from "unstale/local";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { startCloud } from "../../packages/local/src/catalog/cloud.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { useServices } from "../library/world.ts";
 import { createOperator, createStage } from "./operator.ts";
 

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import { ScanCommand } from "@aws-sdk/client-dynamodb";
 import { afterAll, expect, onTestFinished, test } from "vitest";
-import { startCloud } from "../../packages/local/src/catalog/cloud.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { readTrace } from "./trace.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "unstale-replay-"));

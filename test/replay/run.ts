@@ -2,9 +2,9 @@
 import { randomBytes } from "node:crypto";
 import { resolve } from "node:path";
 import pMap from "p-map";
-import { numbered } from "../../packages/local/src/traffic/load.ts";
-import { columns, runCommand, whole, withBar } from "../../packages/local/src/traffic/terminal.ts";
-import { type Latency, type Report, Traffic, tiers } from "../../packages/local/src/traffic/traffic.ts";
+import { numbered } from "../../packages/demo/src/traffic/load.ts";
+import { columns, runCommand, whole, withBar } from "../../packages/demo/src/traffic/terminal.ts";
+import { type Latency, type Report, Traffic, tiers } from "../../packages/demo/src/traffic/traffic.ts";
 import { joinStack } from "./stack.ts";
 import { readTrace } from "./trace.ts";
 

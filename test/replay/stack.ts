@@ -3,10 +3,10 @@ import { resolve } from "node:path";
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { marshall } from "@aws-sdk/util-dynamodb";
 import { batches } from "../../packages/cache/src/batches.ts";
+import type { Checker } from "../../packages/demo/src/traffic/checker.ts";
+import { newProduct } from "../../packages/demo/src/traffic/traffic.ts";
 import { openCatalog } from "../../packages/functions/src/catalog/catalog.ts";
 import { listAttributes } from "../../packages/functions/src/catalog/list-index.ts";
-import type { Checker } from "../../packages/local/src/traffic/checker.ts";
-import { newProduct } from "../../packages/local/src/traffic/traffic.ts";
 
 type Progress = (count: number) => void;
 

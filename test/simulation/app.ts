@@ -1,4 +1,4 @@
-import { cacheAside } from "../../packages/local/src/traffic/cache-aside.ts";
+import { cacheAside } from "../../packages/demo/src/traffic/cache-aside.ts";
 import type { Cloud } from "./cloud.ts";
 import { Container } from "./container.ts";
 import { stampOf } from "./history.ts";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { startCloud } from "../../packages/local/src/catalog/cloud.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { range, seeded, total } from "./counters.ts";
 import { itemsIn } from "./items.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import pMap from "p-map";
-import type { Cloud } from "../../packages/local/src/catalog/cloud.ts";
-import { numbered } from "../../packages/local/src/traffic/load.ts";
+import type { Cloud } from "../../packages/demo/src/catalog/cloud.ts";
+import { numbered } from "../../packages/demo/src/traffic/load.ts";
 
 const QUICK_MS = 2000;
 const FLOOD = 1500;

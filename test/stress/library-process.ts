@@ -1,7 +1,7 @@
 /** A server that is never frozen, using the library on far more keys than its memory holds. It runs until SIGTERM. */
 import { randomUUID } from "node:crypto";
 import { createCache } from "unstale";
-import { anyOf, keepDoing, numbered, popularOf } from "../../packages/local/src/traffic/load.ts";
+import { anyOf, keepDoing, numbered, popularOf } from "../../packages/demo/src/traffic/load.ts";
 
 const [tableName] = process.argv.slice(2);
 const cache = createCache({ namespace: "server", retryQueueUrl: false, memory: { maxItems: 500 }, onEvent() {} });

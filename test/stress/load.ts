@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import pMap from "p-map";
-import type { Cloud } from "../../packages/local/src/catalog/cloud.ts";
-import { anyOf, keepDoing, numbered, popularOf } from "../../packages/local/src/traffic/load.ts";
-import { Traffic } from "../../packages/local/src/traffic/traffic.ts";
+import type { Cloud } from "../../packages/demo/src/catalog/cloud.ts";
+import { anyOf, keepDoing, numbered, popularOf } from "../../packages/demo/src/traffic/load.ts";
+import { Traffic } from "../../packages/demo/src/traffic/traffic.ts";
 
 const PRODUCTS = 300;
 /** Each kind of mishap comes at least once in each quarter of the run. */

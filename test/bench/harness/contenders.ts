@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { type Cache, type CacheOptions, createCache } from "unstale";
-import { cacheAside } from "../../../packages/local/src/traffic/cache-aside.ts";
+import { cacheAside } from "../../../packages/demo/src/traffic/cache-aside.ts";
 import type { Catalog, Product } from "./catalog.ts";
 import type { Link } from "./link.ts";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import pMap from "p-map";
-import { Checker } from "../../../packages/local/src/traffic/checker.ts";
+import { Checker } from "../../../packages/demo/src/traffic/checker.ts";
 import { Catalog, type CatalogOptions, type Product, productOf } from "./catalog.ts";
 import { type Container, contenders, type Name, type Setting } from "./contenders.ts";
 import type { Link } from "./link.ts";

@@ -1,8 +1,8 @@
 import { fork } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createCache } from "unstale";
+import { keepDoing } from "../../../packages/demo/src/traffic/load.ts";
 import { productsTable } from "../../../packages/functions/src/deployment.ts";
-import { keepDoing } from "../../../packages/local/src/traffic/load.ts";
 import { productOf } from "../harness/catalog.ts";
 import { TRUST_MS } from "../harness/link.ts";
 import { inTurn, median, range } from "../harness/measure.ts";

@@ -5,8 +5,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { DynamoDB } from "@aws-sdk/client-dynamodb";
+import { startServices } from "unstale/local";
 import { afterAll, expect, onTestFinished, test, vi } from "vitest";
-import { startServices } from "../index.ts";
 
 const dataDir = mkdtempSync(join(tmpdir(), "unstale-start-"));
 const stackFile = join(dataDir, "stack.json");
@@ -16,7 +16,7 @@ vi.setConfig({ testTimeout: 240_000 });
 afterAll(() => rmSync(dataDir, { recursive: true }));
 
 function launch(env = {}) {
-  const args = [join(import.meta.dirname, "../../run.js"), join(import.meta.dirname, "main.ts")];
+  const args = [join(import.meta.dirname, "../../../local/run.js"), join(import.meta.dirname, "main.ts")];
   const { PATH, NODE_COMPILE_CACHE } = process.env;
   const launcher = spawn(process.execPath, args, {
     env: { PATH, NODE_COMPILE_CACHE, PORT: "0", DATA_DIR: dataDir, ...env },

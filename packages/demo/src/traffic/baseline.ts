@@ -1,8 +1,5 @@
 import { dirname, join } from "node:path";
-import { bundle } from "../lambda/bundle.ts";
-import { startGateway } from "../lambda/gateway.ts";
-import { Pool } from "../lambda/pool.ts";
-import { startAll } from "../lifetime.ts";
+import { bundle, Pool, startAll, startGateway } from "../../../local/src/hosting.ts";
 
 interface Deployment {
   apiKey: string;

@@ -1,7 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { Problem } from "../../../functions/src/problem.ts";
-import { listen } from "../http.ts";
-import type { Stoppable } from "../lifetime.ts";
+import { listen, type Stoppable } from "../../../local/src/hosting.ts";
 import { type Asset, buildAssets } from "./assets.ts";
 import type { Stack } from "./backstage.ts";
 import { Session } from "./session.ts";

@@ -3,13 +3,11 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, w
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { startServices, supportTableDefinition } from "unstale/local";
 import { auditSchedule } from "unstale/wiring";
 import { productsTable } from "../../../functions/src/deployment.ts";
-import { onDeath } from "../child.ts";
+import { type OnStop, onDeath, type Stoppable, startAll, startGateway } from "../../../local/src/hosting.ts";
 import { startConsole } from "../console/server.ts";
-import { startGateway } from "../lambda/gateway.ts";
-import { type OnStop, type Stoppable, startAll } from "../lifetime.ts";
-import { startServices, supportTableDefinition } from "../services.ts";
 import { deployFunctions, type FunctionName } from "./functions.ts";
 import { seedIfEmpty } from "./seed.ts";
 

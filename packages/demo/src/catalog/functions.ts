@@ -2,10 +2,7 @@ import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { auditSchedule, filterSchedule, handlerTimeoutSeconds } from "unstale/wiring";
 import { apiTimeoutSeconds, bundling, handlers } from "../../../functions/src/deployment.ts";
-import { bundle, bundleRuntime } from "../lambda/bundle.ts";
-import { memoryMb } from "../lambda/context.ts";
-import { Pool } from "../lambda/pool.ts";
-import type { OnStop } from "../lifetime.ts";
+import { bundle, bundleRuntime, memoryMb, type OnStop, Pool } from "../../../local/src/hosting.ts";
 
 export type FunctionName = keyof typeof handlers;
 

@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import type { Pool } from "../lambda/pool.ts";
+import type { Pool } from "../../../local/src/hosting.ts";
 import { anyOf, keepDoing, numbered, popularOf } from "../traffic/load.ts";
 import { type Answer, newProduct, Traffic } from "../traffic/traffic.ts";
 import type { Meter } from "./meter.ts";

@@ -1,7 +1,7 @@
 import { createReadStream, statSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import type { StreamMapping } from "../lambda/stream-mapping.ts";
-import type { Services } from "../services.ts";
+import type { Services } from "unstale/local";
+import type { StreamMapping } from "../../../local/src/hosting.ts";
 import type { Deployment } from "./shop.ts";
 import type { Backstage } from "./view.ts";
 
