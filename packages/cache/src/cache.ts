@@ -1,6 +1,7 @@
 import { type AttachableClient, Attachments, type AttachOptions } from "./attach/attach.ts";
 import { type AuditOptions, type AuditResult, auditHandler } from "./audit/handler.ts";
 import { LazyPort } from "./aws/ports.ts";
+import { checkOptions } from "./checks.ts";
 import { Core, type Ports } from "./core.ts";
 import { Counter, type CounterOptions } from "./counter/counter.ts";
 import type { RebuildResult } from "./filter/rebuild.ts";
@@ -12,7 +13,7 @@ import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
 import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
 import { checkTags } from "./reading/policy.ts";
-import type { WriteOptions } from "./reading/view.ts";
+import { WRITE_OPTIONS, type WriteOptions } from "./reading/view.ts";
 import { connectRedis } from "./redis/connect.ts";
 import { systemRuntime } from "./runtime.ts";
 import { type CacheOptions, resolveSettings, type Settings } from "./settings.ts";
@@ -72,6 +73,7 @@ export class Cache {
 
   /** Invalidates every entry that has one of these tags, at a cost that does not depend on how many there are. */
   async invalidateTag(tag: string | readonly string[], options: WriteOptions = {}): Promise<void> {
+    checkOptions(options, WRITE_OPTIONS, "invalidateTag");
     const tags = checkTags([tag].flat());
     if (tags.length > 0) await this.#core.invalidator.publish({ tags }, options);
   }
@@ -152,10 +154,9 @@ export class Cache {
 
 /** Make one for each process, outside the handler, so that its memory outlives the invocation. */
 export function createCache(options: CacheOptions = {}): Cache {
-  const redis = connectRedis(options.redis);
   return new Cache(resolveSettings(options), {
     runtime: systemRuntime,
-    redis,
+    redis: connectRedis(options.redis),
     dynamo: new LazyPort(async () => (await import("./aws/dynamo-client.ts")).dynamoPort(options.dynamo)),
     queue: new LazyPort(async () => (await import("./aws/queue-client.ts")).queuePort(options.sqs)),
   });

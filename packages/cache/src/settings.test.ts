@@ -1,5 +1,7 @@
 import { beforeEach, expect, test, vi } from "vitest";
 import { createCache, parseDuration } from "./index.ts";
+import { createMetrics } from "./observe/metrics.ts";
+import { createTelemetry } from "./observe/opentelemetry.ts";
 
 const valid = { namespace: "shop", redis: { url: "http://127.0.0.1:1", token: "secret" } };
 const load = () => 1;
@@ -34,6 +36,43 @@ test.each([
   [{ tags: "sale" }, "tags must be a list"],
 ])("a bad table option is named: %j", (options, message) => {
   expect(() => createCache(valid).table({ name: "products", key: ["id"], ...options })).toThrow(message);
+});
+
+test("every call refuses an option that it does not have, before it reaches a server", async () => {
+  const cache = createCache(valid);
+  const [key, products] = [{ id: "a" }, { name: "products", key: ["id"], stream: true, filter: true }];
+  const [table, loader] = [cache.table(products), cache.loader({ name: "rates", load })];
+  const calls = [
+    (odd) => createCache({ ...valid, ...odd }),
+    (odd) => createCache({ ...valid, memory: odd }),
+    (odd) => createCache({ ...valid, redis: { ...valid.redis, ...odd } }),
+    (odd) => cache.table({ ...products, ...odd }),
+    (odd) => cache.table({ ...products, filter: odd }),
+    (odd) => createCache({ ...valid, controlTable: "control" }).table({ ...products, lock: odd }),
+    (odd) => cache.loader({ name: "rates", load, ...odd }),
+    (odd) => cache.limiter({ name: "logins", limit: 1, window: "1s", ...odd }),
+    (odd) => cache.invalidateTag("sale", odd),
+    (odd) => cache.withLock("job", odd, load),
+    (odd) => cache.tryReadLock("job", odd, load),
+    (odd) => cache.auditHandler(odd),
+    (odd) => table.put(key, odd),
+    (odd) => table.putMany([key], odd),
+    (odd) => table.update(key, {}, odd),
+    (odd) => table.delete(key, odd),
+    (odd) => table.invalidate(key, odd),
+    (odd) => table.clear(odd),
+    (odd) => table.warm([key], odd),
+    (odd) => table.rebuildFilter(odd),
+    (odd) => loader.invalidate("a", odd),
+    (odd) => loader.clear(odd),
+    createMetrics,
+    createTelemetry,
+  ];
+  for (const call of calls) await expect(async () => call({ odd: 1 }), String(call)).rejects.toThrow('no option "odd"');
+  await expect(table.putMany([key], { if: () => false })).rejects.toMatchObject({
+    code: "INVALID_OPTION",
+    written: "no",
+  });
 });
 
 test("settings come from the environment, whatever spaces surround them", () => {

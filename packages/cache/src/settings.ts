@@ -1,6 +1,6 @@
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import type { SQSClient } from "@aws-sdk/client-sqs";
-import { check, positiveInteger } from "./checks.ts";
+import { check, checkOptions, type OptionNames, positiveInteger } from "./checks.ts";
 import { type Duration, positiveDuration } from "./duration.ts";
 import { type CacheEvent, type Emit, warnOfTrouble } from "./events.ts";
 import type { RedisOption } from "./redis/connect.ts";
@@ -35,6 +35,23 @@ export interface CacheOptions {
   onEvent?: (event: CacheEvent) => void;
 }
 
+const CACHE_OPTIONS: OptionNames<CacheOptions> = {
+  namespace: true,
+  redis: true,
+  dynamo: true,
+  sqs: true,
+  controlTable: true,
+  retryQueueUrl: true,
+  lease: true,
+  trust: true,
+  memory: true,
+  redisTimeout: true,
+  tableTimeout: true,
+  secondInvalidation: true,
+  waitUntil: true,
+  onEvent: true,
+};
+
 export interface Settings {
   readonly namespace: string;
   readonly controlTable: string | undefined;
@@ -56,6 +73,8 @@ export function fromEnvironment(name: string): string | undefined {
 }
 
 export function resolveSettings(options: CacheOptions): Settings {
+  checkOptions(options, CACHE_OPTIONS, "createCache");
+  checkOptions(options.memory ?? {}, { maxItems: true, maxBytes: true }, "memory");
   const namespace = options.namespace ?? fromEnvironment("UNSTALE_NAMESPACE");
   check(namespace, "set UNSTALE_NAMESPACE, or pass `namespace`: a name that no other app or stage uses in this Redis");
   check(/^[\w.:/-]{1,128}$/.test(namespace), 'namespace must be 1 to 128 letters, digits, ".", "_", "-", ":" or "/"');

@@ -1,4 +1,4 @@
-import { positiveInteger } from "../checks.ts";
+import { checkOptions, positiveInteger } from "../checks.ts";
 import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { ScheduleHandler } from "../handlers/lambda.ts";
@@ -26,6 +26,7 @@ export function auditHandler(
   options: AuditOptions = {},
   attached: ReadonlyMap<string, AuditedTable> = new Map(),
 ): ScheduleHandler<Record<string, AuditResult>> {
+  checkOptions(options, { sample: true, recheckAfter: true }, "auditHandler");
   const sample = positiveInteger(options.sample ?? auditDefaults.sample, "sample");
   const recheckMs = positiveDuration(options.recheckAfter ?? auditDefaults.recheckAfter, "recheckAfter");
 

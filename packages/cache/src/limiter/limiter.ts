@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import { check, positiveInteger } from "../checks.ts";
+import { check, checkOptions, positiveInteger } from "../checks.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import { UnstaleError } from "../errors.ts";
 import type { LimiterHost, SharedCount } from "./shared-count.ts";
@@ -67,7 +67,9 @@ export class Limiter {
   readonly #clients = new LRUCache<string, Usage>({ maxSize: MAX_CLIENTS, sizeCalculation: () => 1 });
   #sharedCount: Promise<SharedCount> | undefined;
 
-  constructor({ name, limit, window }: LimiterOptions, host: LimiterHost) {
+  constructor(options: LimiterOptions, host: LimiterHost) {
+    checkOptions(options, { name: true, limit: true, window: true }, "a limiter");
+    const { name, limit, window } = options;
     check(typeof name === "string" && name !== "", "a limiter needs a name");
     this.#windowMs = positiveDuration(window, `the window of "${name}"`);
     this.#host = host;

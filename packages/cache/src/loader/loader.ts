@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { check, checkName } from "../checks.ts";
+import { check, checkName, checkOptions } from "../checks.ts";
 import { DeadlineError } from "../clock.ts";
 import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
@@ -7,9 +7,9 @@ import { UnstaleError } from "../errors.ts";
 import type { Encoded } from "../protocol/entry.ts";
 import { asLoad } from "../reading/nesting.ts";
 import type { Failure, Origin } from "../reading/origin.ts";
-import type { ReadOptions } from "../reading/policy.ts";
+import { READ_OPTIONS, type ReadOptions } from "../reading/policy.ts";
 import { Source } from "../reading/source.ts";
-import { View, type WriteOptions } from "../reading/view.ts";
+import { View, WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
 import { decodeValue, encodeValue } from "./codec.ts";
 
 const MAX_KEY_CHARS = 8192;
@@ -60,6 +60,7 @@ async function settle(load: () => unknown): Promise<Encoded | Failure> {
 }
 
 function originOf<Key extends string, Value>(core: Core, options: LoaderOptions<Key, Value>): Origin<Value> {
+  checkOptions(options, { ...READ_OPTIONS, name: true, load: true, loadMany: true, timeout: true }, "a loader");
   const { load, loadMany } = options;
   const name = sourceOfLoader(options.name);
   const timeoutMs = positiveDuration(options.timeout ?? "10s", "timeout");
@@ -108,13 +109,15 @@ export class Loader<Key extends string, Value> extends View<Key, Value> {
   }
 
   async invalidate(keys: Key | readonly Key[], options: WriteOptions = {}): Promise<void> {
+    checkOptions(options, WRITE_OPTIONS, "invalidate");
     const ids = [keys].flat() as string[];
     for (const id of ids) checkKey(id);
     if (ids.length === 0) return;
     await this.#core.invalidator.publish({ keys: ids.map((id) => ({ source: this.source.name, id })) }, options);
   }
 
-  clear(options: WriteOptions = {}): Promise<void> {
+  async clear(options: WriteOptions = {}): Promise<void> {
+    checkOptions(options, WRITE_OPTIONS, "clear");
     return this.#core.invalidator.publish({ sources: [this.source.name] }, options);
   }
 }

@@ -1,4 +1,4 @@
-import { check } from "../checks.ts";
+import { check, checkOptions } from "../checks.ts";
 import { type Duration, parseDuration, positiveDuration } from "../duration.ts";
 
 const LONGEST_WAIT_MS = 86_400_000;
@@ -40,6 +40,7 @@ export interface Terms {
 
 export function termsOf(options: LockOptions, defaultWait: Duration = "2s"): Terms {
   check(typeof options === "object" && options !== null, 'a lock needs options, such as {} or { ttl: "10s" }');
+  checkOptions(options, { ttl: true, wait: true }, "a lock");
   const waitMs = parseDuration(options.wait ?? defaultWait, "a lock's wait");
   check(waitMs <= LONGEST_WAIT_MS, `a lock's wait must not exceed 1d; got ${options.wait}`);
   return { ttlMs: positiveDuration(options.ttl ?? "10s", "a lock's ttl"), waitMs };

@@ -1,7 +1,7 @@
 // `unstale/metrics`: CloudWatch's embedded metric format and structured logs, as lines on standard output. Powertools
 // writes the same lines, but loading it takes much of a cold start, and a flush as long as a whole memory hit.
 import type { Stats } from "../cache.ts";
-import { check } from "../checks.ts";
+import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, troubleIn } from "../events.ts";
 import { type MetricName, metricDimension, metricNamespace, metricUnits } from "../metric-names.ts";
 import { measure, type Recorder, readMetrics, tiers, type Watched } from "./measure.ts";
@@ -59,7 +59,9 @@ function metricLine(namespace: string, values: Tally["values"]): string {
 }
 
 /** Make one for each cache. */
-export function createMetrics({ write = (line) => process.stdout.write(line) }: MetricsOptions = {}): Metrics {
+export function createMetrics(options: MetricsOptions = {}): Metrics {
+  checkOptions(options, { write: true }, "createMetrics");
+  const { write = (line) => process.stdout.write(line) } = options;
   const tally = new Tally(flush);
   let watched: Watched | undefined;
   let reported: Stats | undefined;

@@ -1,6 +1,6 @@
 // `unstale/opentelemetry`: the cache's metrics as OpenTelemetry instruments. The SDK and its exporter are the user's.
 import { type Attributes, type Meter, metrics } from "@opentelemetry/api";
-import { check } from "../checks.ts";
+import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, warnOfTrouble } from "../events.ts";
 import { type EventCount, measure, type Recorder, tiers, type Watched } from "./measure.ts";
 
@@ -29,7 +29,9 @@ export interface Telemetry {
 }
 
 /** Make one for each cache. */
-export function createTelemetry({ meter = metrics.getMeter("unstale") }: TelemetryOptions = {}): Telemetry {
+export function createTelemetry(options: TelemetryOptions = {}): Telemetry {
+  checkOptions(options, { meter: true }, "createTelemetry");
+  const { meter = metrics.getMeter("unstale") } = options;
   const sums = new Map(
     Object.entries(counters).map(([metric, [name, unit]]) => [metric, meter.createCounter(name, { unit })]),
   );

@@ -1,4 +1,4 @@
-import { check, positiveInteger } from "../checks.ts";
+import { check, type OptionNames, positiveInteger } from "../checks.ts";
 import { type Duration, parseDuration, positiveDuration } from "../duration.ts";
 import { EVERY_TAG, tagDigest } from "../protocol/digests.ts";
 import type { Lifetime } from "../protocol/entry.ts";
@@ -34,6 +34,20 @@ export interface ReadOptions<Key, Value> {
   /** When a load fails, answer with what the cache still holds, marked `stale`. */
   staleIfError?: boolean;
 }
+
+export const READ_OPTIONS: OptionNames<ReadOptions<unknown, unknown>> = {
+  ttl: true,
+  memoryTtl: true,
+  absentTtl: true,
+  extendOnRead: true,
+  maxAge: true,
+  refreshAfter: true,
+  pinned: true,
+  tags: true,
+  maxWait: true,
+  loadBudget: true,
+  staleIfError: true,
+};
 
 export function checkTags(tags: unknown): readonly string[] {
   check(

@@ -1,3 +1,4 @@
+import { checkOptions, type OptionNames } from "../checks.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Reading } from "./origin.ts";
 import type { Source, WarmOptions } from "./source.ts";
@@ -6,6 +7,8 @@ export interface WriteOptions {
   /** With `false` the call returns once the invalidation is recorded, and is visible everywhere a lease later. */
   wait?: boolean;
 }
+
+export const WRITE_OPTIONS: OptionNames<WriteOptions> = { wait: true };
 
 /** What tables and loaders both offer. Values are frozen, since readers share them. */
 export abstract class View<Key, Value> {
@@ -49,7 +52,8 @@ export abstract class View<Key, Value> {
   }
 
   /** Loads into Redis whichever of `keys` it lacks, at a bounded rate. */
-  async warm(keys: readonly Key[], options?: WarmOptions): Promise<void> {
+  async warm(keys: readonly Key[], options: WarmOptions = {}): Promise<void> {
+    checkOptions(options, { perSecond: true, onProgress: true }, "warm");
     await this.source.warm(this.idsOf(keys), options);
   }
 

@@ -1,4 +1,4 @@
-import { check } from "../checks.ts";
+import { check, checkOptions } from "../checks.ts";
 import { fromEnvironment } from "../settings.ts";
 import type { RedisPort } from "./port.ts";
 import { type IoredisClient, type NodeRedisClient, tcp } from "./tcp.ts";
@@ -14,6 +14,7 @@ export function connectRedis(option: RedisOption | undefined): RedisPort {
     );
     return tcp(option);
   }
+  if (option && typeof option === "object") checkOptions(option, { url: true, token: true }, "redis");
   const url = (option ? option.url : fromEnvironment("UPSTASH_REDIS_REST_URL"))?.trim();
   const token = (option ? option.token : fromEnvironment("UPSTASH_REDIS_REST_TOKEN"))?.trim();
   check(url, "set UPSTASH_REDIS_REST_URL, or pass `redis: { url, token }`");

@@ -1,13 +1,13 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { check, checkName } from "../checks.ts";
+import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
 import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import { andThen, type Eventually } from "../eventually.ts";
 import type { RebuildResult } from "../filter/rebuild.ts";
 import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
-import { checkTags, type ReadOptions } from "../reading/policy.ts";
+import { checkTags, READ_OPTIONS, type ReadOptions } from "../reading/policy.ts";
 import { Source } from "../reading/source.ts";
-import { View, type WriteOptions } from "../reading/view.ts";
+import { View, WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
 import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } from "./changes.ts";
 import type { Document } from "./documents.ts";
 import { Keys } from "./keys.ts";
@@ -45,6 +45,17 @@ export interface TableOptions<Stored, Item, Name extends keyof Stored & string>
   lock?: boolean | LockOptions;
 }
 
+const TABLE_OPTIONS: OptionNames<TableOptions<never, never, never>> = {
+  ...READ_OPTIONS,
+  name: true,
+  key: true,
+  schema: true,
+  stream: true,
+  filter: true,
+  invalidates: true,
+  lock: true,
+};
+
 /** What the handlers need of a table. */
 export interface RegisteredTable {
   readonly shape: TableShape;
@@ -61,6 +72,7 @@ function filterRateOf({
 }): number | undefined {
   if (!filter) return undefined;
   check(stream, "filter needs `stream: true` and a stream handler, or it would deny items that others have written");
+  if (filter !== true) checkOptions(filter, { falsePositiveRate: true }, "filter");
   const rate = filter === true ? DEFAULT_FALSE_POSITIVE_RATE : filter.falsePositiveRate;
   check(rate >= 1e-6 && rate <= 0.5, `filter.falsePositiveRate must be from 0.000001 to 0.5; got ${rate}`);
   return rate;
@@ -86,6 +98,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
   readonly #filterRate: number | undefined;
 
   constructor(core: Core, registry: Map<string, RegisteredTable>, options: TableOptions<Stored, Item, Name>) {
+    checkOptions(options, TABLE_OPTIONS, "a table");
     const { schema, invalidates } = options;
     const name = checkName(options.name, "a table's name");
     const keys = new Keys(options.key);
@@ -154,11 +167,13 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     keys: KeyOf<Stored, Name> | readonly KeyOf<Stored, Name>[],
     options: WriteOptions = {},
   ): Promise<void> {
+    checkOptions(options, WRITE_OPTIONS, "invalidate");
     const changes = [keys].flat().map((key) => ({ key: this.#keys.attributesOf(this.#writer.checkedId(key)) }));
     if (changes.length > 0) await this.#core.invalidator.publish(await invalidationOf(this.#shape, changes), options);
   }
 
-  clear(options: WriteOptions = {}): Promise<void> {
+  async clear(options: WriteOptions = {}): Promise<void> {
+    checkOptions(options, WRITE_OPTIONS, "clear");
     return this.#core.invalidator.publish(invalidationOfAll(this.#shape), options);
   }
 
@@ -167,6 +182,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
    * later call goes on from there.
    */
   async rebuildFilter(options: { force?: boolean; timeLimit?: Duration } = {}): Promise<RebuildResult> {
+    checkOptions(options, { force: true, timeLimit: true }, "rebuildFilter");
     check(this.#filterRate, `${this.#shape.name} has no \`filter\` to rebuild`);
     const limitMs = options.timeLimit ? positiveDuration(options.timeLimit, "timeLimit") : Number.POSITIVE_INFINITY;
     const { rebuildFilter } = await import("../filter/rebuild.ts");

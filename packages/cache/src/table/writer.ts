@@ -1,11 +1,12 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
 import type { Attributes } from "../aws/ports.ts";
+import { checkOptions, type OptionNames } from "../checks.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard } from "../locks/locks.ts";
 import type { Fence, Terms } from "../locks/options.ts";
 import { asLoad } from "../reading/nesting.ts";
-import type { WriteOptions } from "../reading/view.ts";
+import { WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
 import { batchPut } from "./batch-put.ts";
 import { type ItemChange, invalidationOf, type TableShape } from "./changes.ts";
 import { type Commit, commit, type Decide } from "./commit.ts";
@@ -33,6 +34,9 @@ export interface ConditionalWriteOptions<Stored> extends FencedWriteOptions {
   /** Called with the stored item. Unless it returns true, the write throws `CONDITION_FAILED`. */
   if?: (current: Stored | undefined) => boolean;
 }
+
+const FENCED_OPTIONS: OptionNames<FencedWriteOptions> = { ...WRITE_OPTIONS, fence: true };
+const CONDITIONAL_OPTIONS: OptionNames<ConditionalWriteOptions<unknown>> = { ...FENCED_OPTIONS, if: true };
 
 interface Rules<Item> {
   readonly shape: TableShape;
@@ -66,6 +70,7 @@ export class Writer<Stored, Item> {
   async putMany(items: readonly Stored[], options: FencedWriteOptions): Promise<void> {
     const byId = new Map<string, Attributes>();
     const guards = await beforeWriting(async () => {
+      checkOptions(options, FENCED_OPTIONS, "putMany");
       if (!Array.isArray(items))
         throw new UnstaleError("INVALID_ITEM", `expected an array of items; got ${typeof items}`);
       for (const item of items) byId.set(this.#store.keys.idOf(item), await this.#prepare(item));
@@ -131,6 +136,7 @@ export class Writer<Stored, Item> {
     options: ConditionalWriteOptions<Stored>,
     plan: (current: Stored | undefined) => Plan | Promise<Plan>,
   ): Promise<Commit["attempt"]> {
+    await beforeWriting(() => checkOptions(options, CONDITIONAL_OPTIONS, "a write"));
     const id = await beforeWriting(() => this.checkedId(key));
     const guards = await beforeWriting(() => this.#guardsOf(options));
     const { toDocument } = await loadDocuments();
