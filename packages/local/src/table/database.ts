@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { CreateTableCommandInput } from "@aws-sdk/client-dynamodb";
 import { type AwsBody, AwsError } from "../aws.ts";
+import { addIndexes } from "./add-indexes.ts";
 import { satisfies } from "./conditions.ts";
 import { ConditionFailed, type Draft, draftWrite } from "./draft.ts";
 import { act, db, type Item, itemPrefix, type Store, validate } from "./dynalite.ts";
@@ -78,6 +80,10 @@ export class Database {
       default:
         return this.#plain(operation, body);
     }
+  }
+
+  addIndexes(wanted: CreateTableCommandInput): Promise<void> {
+    return this.#inTurn(() => addIndexes(this.#store, wanted));
   }
 
   hasStream(table: string): boolean {

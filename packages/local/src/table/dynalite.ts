@@ -47,8 +47,15 @@ export const db: {
   mapPath(path: unknown[], item: Item): AttributeValue | undefined;
   mapPaths(paths: unknown[], item: Item): Item;
   itemSize(item: Item): number;
+  getIndexActions(
+    indexes: object[],
+    before: Item | undefined,
+    after: Item,
+    table: object,
+  ): { puts: { index: string; key: string; item: Item }[] };
 } = require("dynalite/db/index.js");
 
+export const descriptionKey = (table: string): string => `table~${table}`;
 export const itemPrefix = (table: string): string => `item-${table}~`;
 export const indexPrefix = (type: string, table: string, index: string): string =>
   `index-${type.toLowerCase()}~${table}~${index}~`;

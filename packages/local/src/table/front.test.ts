@@ -187,3 +187,12 @@ describe("faults and counts", () => {
     expect(await get("cold")).toEqual(key("cold"));
   });
 });
+
+test("a table that exists gains a new global index, with the items that fit it", async () => {
+  await Promise.all([put("early", { kind: { S: "tea" } }), put("unfit", { kind: { N: "1" } }), put("without")]);
+  const indexed = { fields: { id: "string", kind: "string" }, globalIndexes: { byKind: { hashKey: "kind" } } } as const;
+  await services.createTable({ ...shape, ...indexed, name: TableName });
+  await put("late", { kind: { S: "tea" } });
+  const { Items } = await dynamo.scan({ TableName, IndexName: "byKind" });
+  expect(Items.map(({ id }) => id.S).sort()).toEqual(["early", "late"]);
+});

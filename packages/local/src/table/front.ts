@@ -54,11 +54,12 @@ export class TableFront extends Endpoint<AwsBody, Fault> {
     return front;
   }
 
-  /** Makes a table unless it exists, and returns its name. */
+  /** Makes a table, or gives one that exists the global indexes that it lacks. Returns its name. */
   async create(definition: TableDefinition): Promise<string> {
     const { name = `table-${randomUUID().slice(0, 8)}`, ttl } = definition;
-    await this.#database.run("CreateTable", { ...createTableInput(name, definition) }).catch((error: AwsError) => {
-      if (String(error.body?.__type).endsWith("ResourceInUseException")) return;
+    const input = createTableInput(name, definition);
+    await this.#database.run("CreateTable", { ...input }).catch((error: AwsError) => {
+      if (String(error.body?.__type).endsWith("ResourceInUseException")) return this.#database.addIndexes(input);
       throw new Error(`Cannot create the table ${name}: ${error.body?.message ?? error.message}`);
     });
     if (ttl) {
