@@ -184,13 +184,13 @@ test("a read inside a load does not use memory", async () => {
   expect(await summary.get("all")).toBe(2);
 });
 
-test("scripts run once when Redis forgets them, and a resent one does no harm", async () => {
+test("scripts that Redis forgets are sent again, and one that runs twice does no harm", async () => {
   const world = await createWorld();
   const [a, b] = [world.container("a", { maxWait: "1m" }), world.container("b")];
-  let calls = 0;
-  services.bridge.intercept(async () => {
+  let runs = 0;
+  services.bridge.intercept(async ({ operation }) => {
     await services.redis.command("SCRIPT", "FLUSH");
-    return calls++ % 2 === 0 ? "drop-reply" : undefined;
+    return operation === "EVAL" && runs++ % 2 === 0 ? "drop-reply" : undefined;
   });
   for (const v of [1, 2]) {
     await b.put({ ...key, v });
@@ -198,8 +198,8 @@ test("scripts run once when Redis forgets them, and a resent one does no harm", 
     expect(await b.read(key)).toMatchObject({ value: { v }, tier: "redis" });
   }
   expect(a.cache.events.map(({ type }) => type)).not.toContain("claim-wait");
-  // Only EVAL is sure to reach Upstash's primary rather than a lagging replica.
-  expect(services.bridge.calls("EVAL")).toBe(calls);
+  // The read-only forms could reach a lagging replica of Upstash.
+  expect(services.bridge.calls("EVAL") + services.bridge.calls("EVALSHA")).toBe(services.bridge.calls());
 });
 
 describe("tags", () => {

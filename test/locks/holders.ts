@@ -47,4 +47,4 @@ const MARKS = { acquire: "'granted'", renew: "if not held then return 0", releas
 
 /** Matches one caller's calls of one lock script. */
 export const script = (caller: string, name: keyof typeof MARKS) => (call) =>
-  call.caller === caller && JSON.stringify(call.body).includes(MARKS[name]);
+  call.caller === caller && services.bridge.scriptOf(call.body[0]).includes(MARKS[name]);

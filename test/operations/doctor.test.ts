@@ -35,15 +35,19 @@ describe("doctor", () => {
     expect(result).toMatchObject({ code: 1, "retry handler": starting("failed") });
   });
 
+  const alterScripts = (alter) =>
+    services.bridge.intercept(({ body: [command] }) => {
+      const script = services.bridge.scriptOf(command);
+      if (alter(script) !== script) command.splice(0, 2, "EVAL", alter(script));
+    });
+
   it("fails on a Redis that acknowledges invalidations without applying them", async () => {
     const stage = await createStage();
-    services.bridge.intercept(({ body }) => {
-      const command = body.flat();
-      if (command[1].includes("doomed")) {
-        const script = command[1].replace(/call\('DEL', ?unpack\(doomed\)\)/, "").replace(/^append\(digests\)$/m, "");
-        (Array.isArray(body[0]) ? body[0] : body)[1] = script;
-      }
-    });
+    alterScripts((script) =>
+      script.includes("doomed")
+        ? script.replace(/call\('DEL', ?unpack\(doomed\)\)/, "").replace(/^append\(digests\)$/m, "")
+        : script,
+    );
     expect(await examine(stage)).toMatchObject({ code: 1, "write then read": starting("failed: .*old value") });
   });
 
@@ -52,9 +56,7 @@ describe("doctor", () => {
     ["keeps a released lock", /^ *save\(mode, ?0\)$/m, ""],
   ])("fails on a Redis that %s", async (_fault, sound, broken) => {
     const stage = await createStage();
-    services.bridge.intercept(({ body }) => {
-      for (const command of body) command[1] = command[1].replace(sound, broken);
-    });
+    alterScripts((script) => script.replace(sound, broken));
     expect(await examine(stage)).toMatchObject({ code: 1, scripts: starting("failed: a lock") });
   });
 

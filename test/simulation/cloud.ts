@@ -121,6 +121,8 @@ export class Cloud {
         const hangs = world.chance.happens(0.5);
         return new Promise<never>((_, reject) => hangs || from.runtime.after(1, () => reject(new Error("refused"))));
       },
+      // This Redis keeps no script under the hash of its text.
+      evalSha: () => Promise.reject(new Error("NOSCRIPT")),
       close() {},
     };
   }

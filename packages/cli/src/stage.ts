@@ -64,7 +64,11 @@ export class Stage {
     };
     return new Core(resolveSettings({ namespace, controlTable, retryQueueUrl, onEvent, ...PATIENCE, ...options }), {
       runtime: systemRuntime,
-      redis: { eval: (...call) => this.#connectRedis().eval(...call), close() {} },
+      redis: {
+        eval: (...call) => this.#connectRedis().eval(...call),
+        evalSha: (...call) => this.#connectRedis().evalSha(...call),
+        close() {},
+      },
       dynamo: new LazyPort(async () => dynamoPort(this.dynamo)),
       queue: new LazyPort(async () => queuePort(this.sqs)),
     });

@@ -1,9 +1,10 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Listener, listen } from "./http.ts";
 
 export interface Call<Body> {
-  /** `GetItem`, `SendMessage`, `EVAL`. A request with several Redis commands is `PIPELINE` or `MULTI-EXEC`. */
+  /** `GetItem`, `SendMessage`, `EVALSHA`. A request with several Redis commands is `PIPELINE` or `MULTI-EXEC`. */
   operation: string;
   body: Body;
   /** The container's name, or the one given to `envFor`. */
@@ -62,6 +63,7 @@ export abstract class Endpoint<Body, Fault extends string> {
   readonly #gates = new Set<Gate<Body>>();
   readonly #hung = new Set<ServerResponse>();
   readonly #counts = new Map<string, Counted & { unit: string; amount: number }>();
+  readonly #bytesRead = new WeakMap<Socket, number>();
 
   /** Reads a request, or refuses it. `text` is undefined when it is too large. */
   protected abstract parse(request: IncomingMessage, text: string | undefined): Call<Body> | Reply;
@@ -128,6 +130,11 @@ export abstract class Endpoint<Body, Fault extends string> {
     return this.total("calls", filter);
   }
 
+  /** The bytes of those calls and of their replies, HTTP headers included. */
+  bytes(filter: string | Filter = {}): { received: number; sent: number } {
+    return { received: this.total("received", filter), sent: this.total("sent", filter) };
+  }
+
   resetCounts(): void {
     this.#counts.clear();
   }
@@ -153,7 +160,11 @@ export abstract class Endpoint<Body, Fault extends string> {
 
   protected async listen(maxBytes: number, contentType: string): Promise<void> {
     this.#listener = await listen({ maxBytes }, async (request, body, response) => {
+      const { socket } = request;
+      const received = socket.bytesRead - (this.#bytesRead.get(socket) ?? 0);
+      this.#bytesRead.set(socket, socket.bytesRead);
       const parsed = this.parse(request, body?.toString());
+      if (!("status" in parsed)) this.count("received", parsed, received);
       const reply = "status" in parsed ? parsed : await this.#answer(parsed, request);
       if (reply === "hang") {
         this.#hung.add(response);
@@ -162,8 +173,12 @@ export abstract class Endpoint<Body, Fault extends string> {
         if (!request.socket.destroyed) request.socket.resetAndDestroy();
       } else {
         const length = Buffer.byteLength(reply.body);
+        const writtenBefore = socket.bytesWritten;
+        // No client needs these, and they would be counted.
+        for (const header of ["date", "connection"]) response.removeHeader(header);
         response.writeHead(reply.status, { "content-type": contentType, "content-length": length, ...reply.headers });
         response.end(reply.body);
+        if (!("status" in parsed) && !socket.destroyed) this.count("sent", parsed, socket.bytesWritten - writtenBefore);
       }
     });
     this.url = this.#listener.url;

@@ -10,15 +10,9 @@ export interface Bill {
 
 /** What `work` asks of Redis over REST. */
 export async function billOf({ bridge }: Services, work: () => unknown): Promise<Bill> {
-  let sentBytes = 0;
   bridge.resetCounts();
-  const stop = bridge.intercept(({ body }) => {
-    sentBytes += JSON.stringify(body).length;
-    return undefined;
-  });
   await work();
-  stop();
-  return { roundTrips: bridge.calls(), commands: bridge.billedCommands(), sentBytes };
+  return { roundTrips: bridge.calls(), commands: bridge.billedCommands(), sentBytes: bridge.bytes().received };
 }
 
 /** The median of nine calls, which leaves out the renewal of trust that one call in a second makes. */

@@ -2,7 +2,8 @@ import type { Clock } from "../clock.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
 import type { Settings } from "../settings.ts";
 import { Breaker } from "./breaker.ts";
-import { perScript, type RedisPort } from "./port.ts";
+import { Deadline } from "./deadline.ts";
+import { type Billed, perScript, type RedisPort } from "./port.ts";
 
 /** The script, made to answer with what Upstash bills for it too: one command, and one for each call inside it. */
 const counting = perScript(
@@ -28,23 +29,27 @@ export class RedisConnection {
   }
 
   /** Tries whether or not the breaker is open. Throws `REDIS_UNAVAILABLE`. */
-  async eval(
-    script: string,
-    keys: readonly string[],
-    args: readonly string[],
+  eval(script: string, keys: readonly string[], args: readonly string[], timeoutMs?: number): Promise<unknown> {
+    return this.call(
+      (port, deadline) => port.eval(counting(script), keys, args, deadline) as Promise<Billed<unknown>>,
+      timeoutMs,
+    );
+  }
+
+  /** As `eval`, for a caller that sends scripts unchanged and knows what they cost. */
+  async call<T>(
+    send: (port: RedisPort, deadline: Deadline) => Promise<Billed<T>>,
     timeoutMs = this.#settings.redisTimeoutMs,
-  ): Promise<unknown> {
-    const sentAt = this.#clock.now();
+  ): Promise<T> {
+    const deadline = new Deadline(this.#clock, timeoutMs);
     try {
-      const reply = await this.#clock.within(timeoutMs, this.#port.eval(counting(script), keys, args));
-      const [commands, result] = reply as [number, unknown];
+      const [commands, result] = await deadline.wait(send(this.#port, deadline));
       this.#settings.emit({ type: "redis", commands });
       return result;
     } catch (cause) {
       // Only the text is kept: clients attach the whole command, values and all, to their errors.
       const reason = new Error(messageOf(cause));
-      const frozenMeanwhile = this.#clock.now() - sentAt > 4 * timeoutMs;
-      if (!frozenMeanwhile) this.breaker.open();
+      if (!deadline.overslept) this.breaker.open();
       this.#settings.emit({ type: "error", during: "a Redis call", error: reason });
       throw new UnstaleError("REDIS_UNAVAILABLE", `Redis is unavailable: ${reason.message}`, { cause: reason });
     }

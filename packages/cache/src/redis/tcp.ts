@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { perScript, type RedisPort } from "./port.ts";
+import { isUnknownScript, perScript, type RedisPort } from "./port.ts";
 
 /** An ioredis `Redis` or `Cluster`. */
 export interface IoredisClient {
@@ -17,7 +17,11 @@ export interface NodeRedisClient {
 /** With this first line a replica refuses the script, so a client that missed a failover cannot read old data. */
 const PRIMARY_ONLY = "#!lua\n";
 
-const shaOf = perScript((script) => hash("sha1", PRIMARY_ONLY + script));
+/** A script's own first line gives way, since stock Redis rejects the flag that @upstash/ratelimit sets there. */
+const adapt = perScript((script) => {
+  const text = PRIMARY_ONLY + script.replace(/^#!.*\n/, "");
+  return { text, sha: hash("sha1", text), originalSha: hash("sha1", script) };
+});
 
 /** Uses a client that the caller has connected, and will close. */
 export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
@@ -32,13 +36,17 @@ export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
     return client[by === "sha" ? "evalSha" : "eval"](script, { keys: [...keys], arguments: [...args] });
   }
 
+  const adaptedShas = new Map<string, string>();
   return {
     eval(script, keys, args) {
-      return send("sha", shaOf(script), keys, args).catch((error: Error) => {
-        if (!error.message.startsWith("NOSCRIPT")) throw error;
-        return send("text", PRIMARY_ONLY + script, keys, args);
+      const { text, sha, originalSha } = adapt(script);
+      adaptedShas.set(originalSha, sha);
+      return send("sha", sha, keys, args).catch((error: Error) => {
+        if (!isUnknownScript(error)) throw error;
+        return send("text", text, keys, args);
       });
     },
+    evalSha: (sha, keys, args) => send("sha", adaptedShas.get(sha) ?? sha, keys, args),
     close: () => undefined,
   };
 }

@@ -12,6 +12,7 @@ const unsupported =
 
 const refuse = (status: number, error: string): Reply => ({ status, body: JSON.stringify({ error }) });
 const tooLarge = refuse(400, `ERR max request size exceeded. Limit: ${maxBytes} bytes`);
+const unknownScript = refuse(400, "NOSCRIPT No matching script. Please use EVAL.");
 
 const faults = {
   error: refuse(500, "Internal server error"),
@@ -69,6 +70,12 @@ export class RedisBridge extends Endpoint<Commands, keyof typeof faults> {
     return this.total("billed", filter);
   }
 
+  /** The text of the script that a command runs, whether it holds the text or its hash. */
+  scriptOf([name = "", script = ""]: readonly string[]): string | undefined {
+    if (!name.startsWith("EVAL")) return undefined;
+    return name.includes("SHA") ? this.#scripts.sourceOf(script) : script;
+  }
+
   protected parse(request: IncomingMessage, text: string | undefined): Call<Commands> | Reply {
     const prefix = `Bearer ${this.tokenFor("")}`;
     const { authorization = "" } = request.headers;
@@ -90,6 +97,9 @@ export class RedisBridge extends Endpoint<Commands, keyof typeof faults> {
     const refused = body.find(([name = ""]) => unsupported.test(name));
     if (refused) return refuse(400, `ERR ${refused[0]} is not available over REST`);
     const operation = (body.length === 1 ? body[0]?.[0] : request.url?.slice(1).toUpperCase()) ?? "";
+    // Before any fault, gate or count, so that a test does not depend on whether an earlier one ran the same script.
+    if (operation === "EVALSHA" && !isBatch(request) && this.scriptOf(body[0] ?? []) === undefined)
+      return unknownScript;
     return { operation, body, caller: authorization.slice(prefix.length), tables: [] };
   }
 

@@ -38,6 +38,7 @@ const sha1 = (text: string): string => createHash("sha1").update(text).digest("h
 
 interface Script {
   sha: string;
+  source: string;
   rewritten: string;
   rewrittenSha: string;
 }
@@ -51,10 +52,14 @@ export class Scripts {
     let script = this.#bySha.get(sha);
     if (!script) {
       const rewritten = rewrite(source);
-      script = { sha, rewritten, rewrittenSha: sha1(rewritten) };
+      script = { sha, source, rewritten, rewrittenSha: sha1(rewritten) };
       this.#bySha.set(sha, script);
     }
     return script;
+  }
+
+  sourceOf(sha: string): string | undefined {
+    return this.#bySha.get(sha.toLowerCase())?.source;
   }
 
   /** An unknown hash becomes one that Redis does not know either. */
