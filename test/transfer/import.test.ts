@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { supportTableDefinition } from "unstale/local";
 import { expect, test } from "vitest";
+import { isLocal } from "../../packages/cli/src/target.ts";
 import { run } from "../../packages/transfer/src/program.ts";
 import { mug, openShop } from "../api/shop.ts";
 import { HEADER, manyRows, openDesk } from "./desk.ts";
@@ -69,6 +70,20 @@ test("an option that npm kept, or a deployed stage without --yes, stops it", asy
   });
   expect(deployed).toEqual({ code: 2, err: expect.stringContaining("pass --yes") });
   expect(await desk.items()).toEqual([]);
+});
+
+test("an endpoint does not make a deployed stage local", async () => {
+  const desk = await openDesk(services);
+  desk.save("outputs.json", JSON.stringify({ namespace: "local", productsTable: desk.env.PRODUCTS_TABLE }));
+  const asked = { code: 2, err: expect.stringContaining("pass --yes") };
+  expect(await desk.load(manyRows(1), "--stack outputs.json")).toEqual(asked);
+  expect(await desk.items()).toEqual([]);
+  expect(await desk.command("import in.csv --stack outputs.json --yes")).toMatchObject({ code: 0, created: 1 });
+
+  const through = (dynamo) => isLocal({ from: "the environment", endpoints: { dynamo } } as never);
+  expect(["https://vpce.example", "http://127.0.0.1.example", "http://[::1]:8000"].filter(through)).toEqual([
+    "http://[::1]:8000",
+  ]);
 });
 
 test("the question about a deployed stage is not drawn over", async () => {

@@ -24,6 +24,8 @@ export interface Target {
 type Fields = Record<string, unknown>;
 
 const OUTPUTS = join(".sst", "outputs.json");
+const ENVIRONMENT = "the environment";
+const LOOPBACK_URL = /^https?:\/\/(localhost|127(\.\d+){3}|\[::1\])(:\d+)?\/?$/i;
 
 function text(value: unknown): string | undefined {
   return (typeof value === "string" && value.trim()) || undefined;
@@ -82,7 +84,7 @@ async function fromFile(path: string, host: Host, terminal: Terminal): Promise<T
 export async function findTarget(stack: string | undefined, host: Host, terminal: Terminal): Promise<Target> {
   if (stack !== undefined) return fromFile(stack, host, terminal);
   const namespace = text(host.env.UNSTALE_NAMESPACE);
-  if (namespace) return { ...fromVariables("the environment", host.env), namespace };
+  if (namespace) return { ...fromVariables(ENVIRONMENT, host.env), namespace };
 
   const local = join(text(host.env.DATA_DIR) ?? ".local", "stack.json");
   const [found, another] = [local, OUTPUTS].filter((path) => existsSync(resolve(host.cwd(), path)));
@@ -92,4 +94,10 @@ export async function findTarget(stack: string | undefined, host: Host, terminal
     `No cache to act on: UNSTALE_NAMESPACE is not set, and there is no ${local} or ${OUTPUTS}. ` +
       "Set the library's environment, start the local stack, or pass --stack <file>.",
   );
+}
+
+/** An endpoint alone proves nothing: a deployed stage may be reached through a VPC endpoint, a proxy or a tunnel. */
+export function isLocal({ from, credentials, endpoints }: Target): boolean {
+  const isStageFile = from !== ENVIRONMENT && !credentials;
+  return !isStageFile && LOOPBACK_URL.test(endpoints.dynamo ?? "");
 }

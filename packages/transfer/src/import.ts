@@ -3,6 +3,7 @@ import * as z from "zod";
 import { messageOf } from "../../cache/src/errors.ts";
 import { count } from "../../cli/src/outcome.ts";
 import { MAX_CALLS_AT_ONCE } from "../../cli/src/stage.ts";
+import { isLocal } from "../../cli/src/target.ts";
 import { checkRow } from "./check-row.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import { csvRows } from "./csv-rows.ts";
@@ -79,7 +80,7 @@ async function load(job: Job, input: Input, options: ImportOptions): Promise<Res
   const place = options.resume ? await checkpoint.load() : start;
 
   const destination = `${productsTableOf(stage)} of ${stage.name}`;
-  if (!dryRun && !stage.target.endpoints.dynamo) {
+  if (!dryRun && !isLocal(stage.target)) {
     await terminal.confirm(`Import ${count(input.rows, "row")} into ${destination}?`);
   }
   const writer = dryRun ? undefined : await openWriter(stage);
