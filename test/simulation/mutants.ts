@@ -114,7 +114,7 @@ export const MUTANTS: Record<string, Mutant> = {
   }),
   "frozen-clock": mutant(["clock.ts", "monotonic + this.#frozenMs", "monotonic"], { lambdas: 5 }),
   offers: mutant([LOOKUP, "offer.seq >= waiting.seq", "true"], { ...SLOW_TABLE, writeEveryMs: 50 }),
-  "unprocessed-keys": mutant(["table/store.ts", "if (Keys.length === 0)", ""], {
+  "unprocessed-keys": mutant(["table/store.ts", "if (left.length === 0)", ""], {
     keys: 4,
     reads: ["getMany"],
     faults: ["throttle"],

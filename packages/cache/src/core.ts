@@ -60,7 +60,7 @@ export class Core {
     this.redis = new RedisConnection(ports.redis, this.clock, settings);
     this.log = new Log(this.redis, this.names, this.clock, ports.runtime, settings);
     this.log.followers.add(this.memory);
-    this.dynamo = new Dynamo(ports.dynamo, this.clock, settings);
+    this.dynamo = new Dynamo(ports.dynamo, this.clock, ports.runtime, settings);
     this.outbox = controlTable ? new Outbox(this.dynamo, controlTable, settings) : undefined;
     this.trust = new Trust(this.log, this.outbox, this.redis.breaker, settings);
     this.queue = retryQueueUrl ? new Queue(retryQueueUrl, ports.queue, this.clock, settings) : undefined;

@@ -59,7 +59,7 @@ export class AttachedTable {
     this.streamed = stream;
     this.#registry = registry;
     const lives = { ttl, memoryTtl, absentTtl };
-    this.store = new Store(core, address, this.keys, reader);
+    this.store = new Store(core.dynamo, address, this.keys, reader);
     this.items = new Source(
       core,
       {

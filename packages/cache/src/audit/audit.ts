@@ -49,6 +49,7 @@ function isKey(keys: Keys, id: string): boolean {
 
 /** Returns how many of `ids` have an entry that would be served, and for each one that differs, which fill stored it. */
 async function compare(
+  core: Core,
   source: string,
   store: Store,
   ids: Iterable<string>,
@@ -56,7 +57,7 @@ async function compare(
   const wrong = new Map<string, string>();
   let checked = 0;
   for (const batch of batches(ids, KEYS_A_CALL)) {
-    const served = [...(await peek(store.core, source, batch))].flatMap(([id, { entry }]) => {
+    const served = [...(await peek(core, source, batch))].flatMap(([id, { entry }]) => {
       const fingerprint = fingerprintServed(entry);
       // Each fill draws its own `maxAt`, and reads leave it alone.
       return fingerprint ? [{ id, fingerprint, fill: `${fingerprint} ${entry?.maxAt}` }] : [];
@@ -79,7 +80,7 @@ async function compare(
  */
 export async function auditTable(core: Core, table: AuditedTable, plan: AuditPlan): Promise<AuditResult> {
   const { clock, invalidator, settings } = core;
-  const { shape, store = new Store(core, shape.name, new Keys(shape.keyNames)) } = table;
+  const { shape, store = new Store(core.dynamo, shape.name, new Keys(shape.keyNames)) } = table;
   const { keys } = store;
   const source = sourceOfTable(shape.name);
   const stopAt = clock.now() + plan.samplingMs;
@@ -92,7 +93,7 @@ export async function auditTable(core: Core, table: AuditedTable, plan: AuditPla
   for await (const page of walk(core, source, Number.isFinite(plan.sample))) {
     const ids = page.filter((id) => !seen.has(id) && isKey(keys, id));
     for (const id of ids) seen.add(id);
-    const found = await compare(source, store, ids);
+    const found = await compare(core, source, store, ids);
     checked += found.checked;
     for (const [id, fill] of found.wrong) suspects.set(id, fill);
     plan.onProgress?.(checked);
@@ -104,7 +105,7 @@ export async function auditTable(core: Core, table: AuditedTable, plan: AuditPla
     plan.onSuspects?.(suspects.size);
     // A writer that could not reach Redis is covered only once the trust from before its write has run out.
     await clock.sleep(Math.max(plan.recheckMs, core.outbox ? core.log.terms.trustMs : 0));
-    const { wrong } = await compare(source, store, (await catchUp(core)) ? suspects.keys() : []);
+    const { wrong } = await compare(core, source, store, (await catchUp(core)) ? suspects.keys() : []);
     for (const [id, fill] of wrong) if (suspects.get(id) === fill) confirmed.push(id);
   }
 

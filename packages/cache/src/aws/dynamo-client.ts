@@ -12,7 +12,7 @@ import {
 } from "@aws-sdk/client-dynamodb";
 import { type DynamoPort, ownCommands } from "./ports.ts";
 
-export const commands = {
+const commands = {
   BatchGetItem: BatchGetItemCommand,
   BatchWriteItem: BatchWriteItemCommand,
   DeleteItem: DeleteItemCommand,

@@ -1,10 +1,11 @@
 import type { ConsumedCapacity } from "@aws-sdk/client-dynamodb";
 import type { Clock } from "../clock.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
+import type { Runtime } from "../runtime.ts";
 import type { Settings } from "../settings.ts";
 import type { DynamoPort, Input, LazyPort, Operation, Output } from "./ports.ts";
+import { Retries } from "./retries.ts";
 
-const MAX_ATTEMPTS = 4;
 const READS: ReadonlySet<Operation> = new Set(["GetItem", "BatchGetItem", "Scan", "TransactGetItems"]);
 const PASSING = new Set([
   // The SDK corrects its clock after this one.
@@ -58,12 +59,24 @@ export function tableError(operation: Operation, cause: unknown): UnstaleError {
 export class Dynamo {
   readonly #port: LazyPort<DynamoPort>;
   readonly #clock: Clock;
-  readonly #settings: Settings;
+  readonly #runtime: Runtime;
+  readonly #settings: Pick<Settings, "tableTimeoutMs" | "emit">;
 
-  constructor(port: LazyPort<DynamoPort>, clock: Clock, settings: Settings) {
+  constructor(
+    port: LazyPort<DynamoPort>,
+    clock: Clock,
+    runtime: Runtime,
+    settings: Pick<Settings, "tableTimeoutMs" | "emit">,
+  ) {
     this.#port = port;
     this.#clock = clock;
+    this.#runtime = runtime;
     this.#settings = settings;
+  }
+
+  /** For one piece of work, which may go on trying for `limitMs`. */
+  retries(limitMs = this.#settings.tableTimeoutMs): Retries {
+    return new Retries(this.#clock, this.#runtime, limitMs);
   }
 
   /** Sends once, and throws the SDK's own error. */
@@ -89,14 +102,13 @@ export class Dynamo {
     timeoutMs = this.#settings.tableTimeoutMs,
   ): Promise<Output<Name>> {
     await this.#port.get();
-    const deadline = this.#clock.now() + timeoutMs;
-    for (let attempt = 1; ; attempt++) {
+    const retries = this.retries(timeoutMs);
+    for (;;) {
       try {
-        return await this.attempt(operation, input, Math.max(1, deadline - this.#clock.now()));
+        return await this.attempt(operation, input, retries.leftMs);
       } catch (error) {
-        const worthRetrying = failureOf(error).kind === "transient" && this.#clock.now() < deadline - 1;
-        if (!worthRetrying || attempt === MAX_ATTEMPTS) throw tableError(operation, error);
-        await this.#clock.backOff(attempt, timeoutMs / 8);
+        if (failureOf(error).kind !== "transient" || !(await retries.afterFailure()))
+          throw tableError(operation, error);
       }
     }
   }

@@ -1,11 +1,11 @@
-import type { AttributeValue } from "@aws-sdk/client-dynamodb";
+import type * as sdk from "@aws-sdk/client-dynamodb";
 import type { ChangeMessageVisibilityCommandInput, SendMessageCommandInput } from "@aws-sdk/client-sqs";
-import type { commands } from "./dynamo-client.ts";
 
-export type Attributes = Record<string, AttributeValue>;
+export type Attributes = Record<string, sdk.AttributeValue>;
 
-export type Operation = keyof typeof commands;
-type Command<Name extends Operation> = InstanceType<(typeof commands)[Name]>;
+export type Operation =
+  `${"Get" | "Put" | "Update" | "Delete" | "BatchGet" | "BatchWrite"}Item` | `Transact${"Get" | "Write"}Items` | "Scan";
+type Command<Name extends Operation> = InstanceType<(typeof sdk)[`${Name}Command`]>;
 export type Input<Name extends Operation> = Command<Name>["input"];
 export type Output<Name extends Operation> = Awaited<
   ReturnType<ReturnType<Command<Name>["resolveMiddleware"]>>

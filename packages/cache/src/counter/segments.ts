@@ -38,7 +38,7 @@ export class Segments {
   constructor(core: Core, table: string) {
     this.#core = core;
     this.#table = table;
-    this.#store = new Store(core, table, new Keys([ID]));
+    this.#store = new Store(core.dynamo, table, new Keys([ID]));
   }
 
   /** `expected` is a guess at the number of segments, which saves a call when it is right. */

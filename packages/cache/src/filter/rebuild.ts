@@ -1,3 +1,4 @@
+import type { Core } from "../core.ts";
 import { UnstaleError } from "../errors.ts";
 import { keyDigest, sourceDigest, sourceHash } from "../protocol/digests.ts";
 import type { Reply } from "../protocol/log.ts";
@@ -46,29 +47,30 @@ interface RebuildOptions {
 /** The id after which a segment's scan goes on; true before it starts, and false once it has ended. */
 type Cursor = string | boolean;
 
-export function rebuildFilter(store: Store, options: RebuildOptions): Promise<RebuildResult> {
-  return new Rebuild(store, options).run();
+export function rebuildFilter(core: Core, store: Store, options: RebuildOptions): Promise<RebuildResult> {
+  return new Rebuild(core, store, options).run();
 }
 
 class Rebuild {
+  readonly #core: Core;
   readonly #store: Store;
   readonly #options: RebuildOptions;
   readonly #hash: string;
   readonly #stopAt: number;
 
-  constructor(store: Store, options: RebuildOptions) {
+  constructor(core: Core, store: Store, options: RebuildOptions) {
+    this.#core = core;
     this.#store = store;
     this.#options = options;
     this.#hash = sourceHash(sourceOfTable(store.tableName));
-    this.#stopAt = store.core.clock.now() + options.limitMs;
+    this.#stopAt = core.clock.now() + options.limitMs;
   }
 
   async run(): Promise<RebuildResult> {
     const { force } = this.#options;
     let reply = await this.#call(INSPECT, {});
     // An outbox that was applied only afterwards would degrade the new filter at once.
-    if (reply.role === "renew" && (await this.#store.core.trust.renewIfAsked(reply)))
-      reply = await this.#call(INSPECT, {});
+    if (reply.role === "renew" && (await this.#core.trust.renewIfAsked(reply))) reply = await this.#call(INSPECT, {});
     const [described = "{}", liveState, nextState] = reply.results;
     const { live, next }: { live?: Generation; next?: Generation } = JSON.parse(described);
     const resume = nextState === "whole" && !force ? next?.token : undefined;
@@ -89,7 +91,7 @@ class Rebuild {
 
   #willDo(live: Generation, state: string | undefined, seq: number): boolean {
     const finishedAt = live.finishedAt ?? 0;
-    const age = this.#store.core.log.redisTime() - finishedAt;
+    const age = this.#core.log.redisTime() - finishedAt;
     const rested = age > REST_PER_BUILD * (finishedAt - live.startedAt);
     // Each key added since is a record in the log.
     const mayBeFull = live.count + seq - live.seq > live.capacity;
@@ -98,7 +100,7 @@ class Rebuild {
   }
 
   async #begin(keys: number, how: { resume?: string | undefined; force: boolean }): Promise<Generation | undefined> {
-    const { log, runtime } = this.#store.core;
+    const { log, runtime } = this.#core;
     const { rate } = this.#options;
     const capacity = Math.max(MIN_CAPACITY, ROOM_TO_GROW * keys);
     const dimensions = dimensionsFor(capacity, rate);
@@ -125,7 +127,7 @@ class Rebuild {
 
   /** Scans until the table or the time ends. Returns what was last saved, or nothing if the generation was lost. */
   async #build(begun: Generation): Promise<Generation | undefined> {
-    const { clock, log } = this.#store.core;
+    const { clock, log } = this.#core;
     const bitmap = new Bitmap(begun);
     const progress = { count: begun.count, cursors: JSON.parse(begun.cursors) as Cursor[] };
     for (;;) {
@@ -153,7 +155,8 @@ class Rebuild {
     bitmap: Bitmap,
     until: number,
   ): Promise<void> {
-    const { core, keys, tableName } = this.#store;
+    const core = this.#core;
+    const { keys, tableName } = this.#store;
     for (let cursor = progress.cursors[segment]; cursor !== false; ) {
       const startedAt = core.clock.now();
       const page = await core.dynamo.call(
@@ -188,7 +191,7 @@ class Rebuild {
   }
 
   #call(script: string, input: object, ...args: string[]): Promise<Reply> {
-    return this.#store.core.log.run(script, {
+    return this.#core.log.run(script, {
       input: { ...input, source: sourceDigest(this.#hash) },
       args,
       timeoutMs: CHUNK_TIMEOUT_MS,

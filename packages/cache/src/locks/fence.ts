@@ -6,13 +6,13 @@ import { supportTable } from "../wiring.ts";
 import type { Hold } from "./hold.ts";
 import type { Mode } from "./options.ts";
 
-const MAX_ATTEMPTS = 8;
+const MAX_DRAW_MS = 15_000;
 
 /**
- * One lock's counter in the control table. A fenced write is accepted only while the counter equals its fence. The item
- * has no TTL: a counter that started again would repeat a number that a frozen holder may still have.
+ * One lock's latest fence, in the control table. A fenced write is accepted only while that is its own. The item has no
+ * TTL: numbers that started again would repeat one that a frozen holder may still have.
  */
-export class FenceCounter {
+export class FenceRecord {
   readonly #dynamo: Dynamo;
   readonly #item: { TableName: string; Key: Attributes };
 
@@ -22,26 +22,29 @@ export class FenceCounter {
   }
 
   /**
-   * Shuts out every earlier writer, and leaves the counter's value in `hold.lastFence`, unless the hold is lost first.
+   * Shuts out every earlier writer, and leaves the latest number in `hold.lastFence`, unless the hold is lost first.
    *
    * Late draw: A is granted the lock and stalls, its lock expires, B is granted it and draws, and then A draws. A plain
    * increment would give A the valid fence. So a draw raises only a value that was known while the lock was still held.
    */
   async draw(hold: Hold, mode: Mode): Promise<void> {
     let known = mode === "write" ? hold.lastFence : undefined;
-    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-      if (known !== undefined && (await this.#raise(known, mode))) {
-        hold.lastFence = known + 1;
-        // Had Redis lost the lock during the draw, a reader might have found no fence to cancel.
-        if (mode === "write") await hold.renew();
-        return;
+    const retries = this.#dynamo.retries(MAX_DRAW_MS);
+    while (known === undefined || !(await this.#raise(known, mode))) {
+      if (known !== undefined && !(await retries.afterContention())) {
+        throw new UnstaleError(
+          "CONTENDED",
+          "others kept drawing this lock's fence; do all containers use the same Redis?",
+        );
       }
       const { Item } = await this.#dynamo.call("GetItem", { ...this.#item, ConsistentRead: true });
       known = Number(Item?.fence?.N ?? 0);
       if (mode === "read" && Item?.drawnFor?.S !== "write") return;
       if (!(await hold.renew())) return;
     }
-    throw new UnstaleError("CONTENDED", "others kept drawing this lock's fence; do all containers use the same Redis?");
+    hold.lastFence = known + 1;
+    // Had Redis lost the lock during the draw, a reader might have found no fence to cancel.
+    if (mode === "write") await hold.renew();
   }
 
   /** Holds while no one has drawn since `number`. */

@@ -1,5 +1,7 @@
-import type { Core } from "../core.ts";
+import type { Names } from "../protocol/names.ts";
+import type { RedisConnection } from "../redis/connection.ts";
 import { lua } from "../redis/port.ts";
+import type { Runtime } from "../runtime.ts";
 import type { Mode } from "./options.ts";
 
 // A lock is a line of places in order of arrival, each with its own expiry. A place is granted once nothing ahead of it
@@ -102,11 +104,18 @@ const RELEASE = lua(
 
 type Answer = ["granted", lastFence?: number] | ["waiting", ahead: number] | ["refused"];
 
+export interface LineParts {
+  readonly names: Pick<Names, "prefix" | "entry">;
+  readonly redis: Pick<RedisConnection, "eval">;
+  readonly runtime: Runtime;
+  readonly settings: { readonly redisTimeoutMs: number };
+}
+
 /** One owner's place in the lines of `keys`. Each call is safe to repeat, and throws `REDIS_UNAVAILABLE`. */
-export class Place {
+export class PlaceInLine {
   readonly #run: (script: string, argument?: string) => Promise<unknown>;
 
-  constructor({ names, redis, runtime, settings }: Core, keys: readonly string[], mode: Mode, ttlMs: number) {
+  constructor({ names, redis, runtime, settings }: LineParts, keys: readonly string[], mode: Mode, ttlMs: number) {
     const owner = runtime.token();
     const allKeys = [...keys, `${names.prefix}released:${owner}`];
     const timeoutMs = settings.redisTimeoutMs + Math.floor(keys.length / 2);

@@ -1,20 +1,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
+import type { Dynamo } from "../aws/dynamo.ts";
 import { check } from "../checks.ts";
-import type { Core } from "../core.ts";
+import type { Clock } from "../clock.ts";
 import { UnstaleError } from "../errors.ts";
-import { FenceCounter } from "./fence.ts";
-import { Hold, type Wanted } from "./hold.ts";
-import {
-  type Attempted,
-  type Fence,
-  type Grant,
-  type LockOptions,
-  type Mode,
-  type Terms,
-  termsOf,
-  type Work,
-} from "./options.ts";
+import { FenceRecord } from "./fence.ts";
+import { Hold } from "./hold.ts";
+import type { LineParts } from "./line.ts";
+import type { Attempted, Fence, Grant, LockOptions, LockRequest, Mode, Terms, Work } from "./options.ts";
+import { termsOf } from "./options.ts";
 import { Scope } from "./scope.ts";
 
 // Redis decides whose turn it is, but a freeze, a flush or a failover can leave two callers who each believe that it is
@@ -32,16 +26,22 @@ export interface Guard {
   refuse(): UnstaleError;
 }
 
-type WantedOne = Wanted & { readonly keys: readonly [string] };
+interface LockParts extends LineParts {
+  readonly clock: Clock;
+  readonly dynamo: Dynamo;
+  readonly settings: LineParts["settings"] & { readonly controlTable: string | undefined };
+}
+
+type OneLockRequest = LockRequest & { readonly keys: readonly [string] };
 
 export class Locks {
-  readonly #core: Core;
+  readonly #parts: LockParts;
   /** The callbacks that the running code is inside, outermost first. */
   readonly #enclosing = new AsyncLocalStorage<readonly { key: string; scope: Scope }[]>();
   readonly #holders = new WeakMap<Fence, Hold>();
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(parts: LockParts) {
+    this.#parts = parts;
   }
 
   async with<T>(mode: Mode, key: string, options: LockOptions, work: Work<Grant, T>): Promise<T> {
@@ -62,21 +62,21 @@ export class Locks {
   async readingItems<T>(table: string, ids: readonly string[], terms: Terms, load: () => Promise<T>): Promise<T> {
     const keys = ids.map((id) => this.#itemKey(table, id)).filter((key) => !this.#scopeOn(key));
     if (keys.length === 0) return load();
-    const wanted: Wanted = { ...terms, keys, mode: "read", label: `the lock on an item of ${table}` };
-    const hold = await Hold.take(this.#core, wanted, this.#core.runtime.monotonicMs() + terms.waitMs);
-    if (!hold) throw busy(wanted);
+    const request: LockRequest = { ...terms, keys, mode: "read", label: `the lock on an item of ${table}` };
+    const hold = await Hold.take(this.#parts, request, this.#parts.runtime.monotonicMs() + terms.waitMs);
+    if (!hold) throw busy(request);
     return load().finally(() => hold.release());
   }
 
   guard(fence: Fence): Guard {
-    const { dynamo, names, settings } = this.#core;
+    const { dynamo, names, settings } = this.#parts;
     check(
       typeof fence?.id === "string" && fence.id.startsWith(`${names.prefix}lock`) && Number.isSafeInteger(fence.number),
       "fence must be the `fence` that withLock or tryLock gave its callback, in this namespace",
     );
     check(settings.controlTable, NEEDS_CONTROL_TABLE);
     return {
-      check: new FenceCounter(dynamo, settings.controlTable, fence.id).conditionCheck(fence.number),
+      check: new FenceRecord(dynamo, settings.controlTable, fence.id).conditionCheck(fence.number),
       refuse: () => {
         this.#holders.get(fence)?.lose("it has been granted to another");
         return new UnstaleError("LOCK_LOST", "the write was refused: its fence's lock has been granted to another");
@@ -84,32 +84,32 @@ export class Locks {
     };
   }
 
-  #named(mode: Mode, key: string, terms: Terms): WantedOne {
+  #named(mode: Mode, key: string, terms: Terms): OneLockRequest {
     if (typeof key !== "string" || key === "" || key.length > MAX_KEY_CHARS || !key.isWellFormed()) {
       throw new UnstaleError("INVALID_KEY", "a lock's key must be a string of 1 to 1,024 valid Unicode characters");
     }
-    return { ...terms, keys: [this.#core.names.entry("lock", key)], mode, label: `lock ${JSON.stringify(key)}` };
+    return { ...terms, keys: [this.#parts.names.entry("lock", key)], mode, label: `lock ${JSON.stringify(key)}` };
   }
 
   #itemKey(table: string, id: string): string {
-    return this.#core.names.entry(`lock/${table}`, id);
+    return this.#parts.names.entry(`lock/${table}`, id);
   }
 
-  #scopeOn(wanted: string): Scope | undefined {
-    return this.#enclosing.getStore()?.findLast(({ key, scope }) => key === wanted && scope.open)?.scope;
+  #scopeOn(lockKey: string): Scope | undefined {
+    return this.#enclosing.getStore()?.findLast(({ key, scope }) => key === lockKey && scope.open)?.scope;
   }
 
-  async #insist<T>(wanted: WantedOne, work: Work<Grant, T>): Promise<T> {
-    const attempted = await this.#attempt(wanted, work);
-    if (!attempted.acquired) throw busy(wanted);
+  async #insist<T>(request: OneLockRequest, work: Work<Grant, T>): Promise<T> {
+    const attempted = await this.#attempt(request, work);
+    if (!attempted.acquired) throw busy(request);
     return attempted.value;
   }
 
-  async #attempt<T>(wanted: WantedOne, work: Work<Grant, T>): Promise<Attempted<T>> {
+  async #attempt<T>(request: OneLockRequest, work: Work<Grant, T>): Promise<Attempted<T>> {
     check(typeof work === "function", `a lock needs a callback after its options; got ${typeof work}`);
-    const [key] = wanted.keys;
+    const [key] = request.keys;
     const outer = this.#scopeOn(key);
-    const scope = await (outer ? this.#reenter(outer, wanted) : this.#acquire(wanted));
+    const scope = await (outer ? this.#reenter(outer, request) : this.#acquire(request));
     if (!scope) return { acquired: false };
     const { hold } = scope.granted;
     const enclosing = [...(this.#enclosing.getStore() ?? []).filter((one) => one.scope.open), { key, scope }];
@@ -126,22 +126,22 @@ export class Locks {
     return { acquired: true, value: result.value };
   }
 
-  async #acquire(wanted: WantedOne): Promise<Scope | undefined> {
-    const { dynamo, runtime, settings } = this.#core;
-    const [id] = wanted.keys;
-    const counter = settings.controlTable ? new FenceCounter(dynamo, settings.controlTable, id) : undefined;
-    const giveUpAt = runtime.monotonicMs() + wanted.waitMs;
+  async #acquire(request: OneLockRequest): Promise<Scope | undefined> {
+    const { dynamo, runtime, settings } = this.#parts;
+    const [id] = request.keys;
+    const record = settings.controlTable ? new FenceRecord(dynamo, settings.controlTable, id) : undefined;
+    const giveUpAt = runtime.monotonicMs() + request.waitMs;
     do {
-      const hold = await Hold.take(this.#core, wanted, giveUpAt);
+      const hold = await Hold.take(this.#parts, request, giveUpAt);
       if (!hold) break;
-      await counter?.draw(hold, wanted.mode).catch(async (error) => {
+      await record?.draw(hold, request.mode).catch(async (error) => {
         await hold.release();
         throw error;
       });
       if (hold.isHeld()) {
-        const fence = counter && Object.freeze({ id, number: hold.lastFence as number });
+        const fence = record && Object.freeze({ id, number: hold.lastFence as number });
         if (fence) this.#holders.set(fence, hold);
-        return new Scope({ hold, fence }, wanted.mode, () => hold.release());
+        return new Scope({ hold, fence }, request.mode, () => hold.release());
       }
       // Lost before the work began, so there is no harm in getting in line again.
       await hold.release();
@@ -149,7 +149,7 @@ export class Locks {
     return undefined;
   }
 
-  async #reenter(outer: Scope, { mode, waitMs, label }: Wanted): Promise<Scope | undefined> {
+  async #reenter(outer: Scope, { mode, waitMs, label }: LockRequest): Promise<Scope | undefined> {
     if (mode === "write" && outer.mode === "read") {
       throw new UnstaleError(
         "LOCK_UPGRADE",
@@ -158,7 +158,7 @@ export class Locks {
     }
     const turn = outer.takeTurn(mode);
     try {
-      await this.#core.clock.within(waitMs, turn.ready);
+      await this.#parts.clock.within(waitMs, turn.ready);
       return new Scope(outer.granted, mode, turn.end);
     } catch {
       await turn.end();
@@ -180,7 +180,7 @@ function grantOf({ mode, granted }: Scope): Grant {
   };
 }
 
-function busy({ label, waitMs }: Wanted): UnstaleError {
+function busy({ label, waitMs }: LockRequest): UnstaleError {
   return new UnstaleError("LOCK_BUSY", `${label} could not be taken within its wait of ${waitMs}ms`);
 }
 

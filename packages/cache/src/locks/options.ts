@@ -14,7 +14,7 @@ export interface LockOptions {
 
 /** Proof of a grant, for the `fence` option of a write. It is plain data, so another process can use a copy. */
 export interface Fence {
-  /** Its counter in the control table. */
+  /** Its record in the control table. */
   readonly id: string;
   /** Higher than that of every earlier grant of this lock. */
   readonly number: number;
@@ -36,6 +36,15 @@ export type Attempted<T> = { readonly acquired: true; readonly value: T } | { re
 export interface Terms {
   readonly ttlMs: number;
   readonly waitMs: number;
+}
+
+/** One lock, or several that are taken together. */
+export interface LockRequest extends Terms {
+  /** In Redis. */
+  readonly keys: readonly string[];
+  readonly mode: Mode;
+  /** What errors call it. */
+  readonly label: string;
 }
 
 export function termsOf(options: LockOptions, defaultWait: Duration = "2s"): Terms {

@@ -1,15 +1,22 @@
-import { cancellationCodes, failureOf, tableError } from "../aws/dynamo.ts";
+import { cancellationCodes, type Dynamo, failureOf, tableError } from "../aws/dynamo.ts";
 import type { Attributes } from "../aws/ports.ts";
+import type { Clock } from "../clock.ts";
 import { UnstaleError, type Written } from "../errors.ts";
 import type { Guard } from "../locks/locks.ts";
+import type { Runtime } from "../runtime.ts";
 import { applied, type Plan, requestFor, withChecks } from "./requests.ts";
 import type { Store } from "./store.ts";
 import { descendsFrom, newWriteId, sameHistory, wasWrittenBy } from "./write-ids.ts";
 
-const MAX_FAILURES = 4;
-const MAX_CONFLICTS = 60;
-const LONGEST_BACKOFF_MS = 400;
-const MAX_WRITE_MS = 15_000;
+export const MAX_WRITE_MS = 15_000;
+
+/** What it takes to write to one table. */
+export interface TableAccess {
+  readonly store: Store;
+  readonly dynamo: Dynamo;
+  readonly clock: Clock;
+  readonly runtime: Runtime;
+}
 
 export type Decide = (current: Attributes | undefined) => Promise<Plan>;
 
@@ -33,16 +40,20 @@ export interface Commit {
  * lost reply it reads again, and the item's write ids say whether to stop or to try once more. With `guards` the
  * write is a transaction that checks their fences too. It never throws.
  */
-export async function commit(store: Store, id: string, decide: Decide, guards: readonly Guard[]): Promise<Commit> {
-  const { clock, dynamo, runtime } = store.core;
+export async function commit(
+  access: TableAccess,
+  id: string,
+  decide: Decide,
+  guards: readonly Guard[],
+): Promise<Commit> {
+  const { store, dynamo, runtime } = access;
   const key = store.keys.attributesOf(id);
   const writeId = newWriteId(runtime.token());
-  // Unlike a lease, a budget may safely run long, so a wall clock that jumps does not end it.
-  const giveUpAt = runtime.monotonicMs() + MAX_WRITE_MS;
+  const retries = dynamo.retries(MAX_WRITE_MS);
   let seen: Attempt | undefined;
   /** A write that may have been applied, or may yet be. */
   let doubtful: Attempt | undefined;
-  let [conflicts, failures] = [0, 0];
+  let mayTry = true;
   let lastError: UnstaleError | undefined;
   let fencedOut = false;
   const checks = guards.map(({ check }) => check);
@@ -64,10 +75,7 @@ export async function commit(store: Store, id: string, decide: Decide, guards: r
         doubtful = undefined;
         throw lastError;
       }
-      const outOfTime = conflicts + failures > 0 && runtime.monotonicMs() >= giveUpAt;
-      if (failures >= MAX_FAILURES || conflicts >= MAX_CONFLICTS || outOfTime) {
-        throw lastError ?? contended(store);
-      }
+      if (!mayTry) throw lastError ?? contended(store);
 
       const plan = await decide(current).catch((error) => {
         // Once another write has followed, the doubtful one's condition can no longer hold. Until then it may land.
@@ -97,7 +105,7 @@ export async function commit(store: Store, id: string, decide: Decide, guards: r
         if (mayHaveApplied) doubtful = attempt;
         if (kind !== "conflict") lastError = tableError(operation, error);
         if (kind === "rejected") throw lastError;
-        await clock.backOff(kind === "conflict" ? conflicts++ : failures++, LONGEST_BACKOFF_MS);
+        mayTry = await (kind === "conflict" ? retries.afterContention() : retries.afterFailure());
       }
     }
   } catch (error) {

@@ -4,7 +4,7 @@ import { ABSENT, type Encoded, fingerprintOf } from "../protocol/entry.ts";
 import { base64 } from "./keys.ts";
 import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
-// Most items are cached as a mark and plain JSON, which one `JSON.parse` turns into what the reader gets. One with a
+// Most items are cached as "=" and plain JSON, which one `JSON.parse` turns into what the reader gets. One with a
 // set, binary or a number that a double would change is cached as DynamoDB's own JSON, which loses nothing.
 
 const PLAIN = "=";

@@ -2,7 +2,6 @@ import pMap from "p-map";
 import type { Dynamo } from "../aws/dynamo.ts";
 import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
-import type { Core } from "../core.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Keys } from "./keys.ts";
 
@@ -11,14 +10,14 @@ const BATCHES_AT_ONCE = 10;
 
 /** Reads one table, always consistently: a refill must see the write that caused it. */
 export class Store {
-  readonly core: Core;
   readonly tableName: string;
   readonly keys: Keys;
+  readonly #dynamo: Pick<Dynamo, "retries">;
   readonly #reader: Pick<Dynamo, "call">;
 
-  constructor(core: Core, tableName: string, keys: Keys, reader: Pick<Dynamo, "call"> = core.dynamo) {
+  constructor(dynamo: Dynamo, tableName: string, keys: Keys, reader: Pick<Dynamo, "call"> = dynamo) {
+    this.#dynamo = dynamo;
     this.#reader = reader;
-    this.core = core;
     this.tableName = tableName;
     this.keys = keys;
   }
@@ -40,25 +39,32 @@ export class Store {
 
   /** A key that DynamoDB left unprocessed is not absent: it is asked for again, or the whole read fails. */
   async #readBatch(ids: readonly string[]): Promise<Attributes[]> {
-    const { clock, settings } = this.core;
     const items: Attributes[] = [];
-    let Keys = ids.map((id) => this.keys.attributesOf(id));
-    let giveUpAt: number | undefined;
-    for (let attempt = 0; ; attempt++) {
+    const keys = ids.map((id) => this.keys.attributesOf(id));
+    await this.untilProcessed(keys, async (Keys) => {
       const reply = await this.#reader.call("BatchGetItem", {
         RequestItems: { [this.tableName]: { Keys, ConsistentRead: true } },
       });
       items.push(...(reply.Responses?.[this.tableName] ?? []));
-      Keys = reply.UnprocessedKeys?.[this.tableName]?.Keys ?? [];
-      if (Keys.length === 0) return items;
-      giveUpAt ??= clock.now() + settings.tableTimeoutMs;
-      if (clock.now() >= giveUpAt) {
+      return reply.UnprocessedKeys?.[this.tableName]?.Keys ?? [];
+    });
+    return items;
+  }
+
+  /** Sends a batch, and then whatever `send` returns as left undone, for as long as it makes progress. */
+  async untilProcessed(batch: Attributes[], send: (pending: Attributes[]) => Promise<Attributes[]>): Promise<void> {
+    let retries = this.#dynamo.retries();
+    for (let pending = batch; ; ) {
+      const left = await send(pending);
+      if (left.length === 0) return;
+      if (left.length < pending.length) retries = this.#dynamo.retries();
+      if (!(await retries.afterContention())) {
         throw new UnstaleError(
           "UNAVAILABLE",
-          `DynamoDB is throttling ${this.tableName}: ${Keys.length} keys were not read`,
+          `DynamoDB is throttling ${this.tableName}: ${left.length} items of a batch were left undone`,
         );
       }
-      await clock.backOff(attempt, 50);
+      pending = left;
     }
   }
 }

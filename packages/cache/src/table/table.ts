@@ -66,10 +66,7 @@ export interface RegisteredTable {
 function filterRateOf({
   filter,
   stream,
-}: {
-  filter?: boolean | { falsePositiveRate: number };
-  stream?: boolean;
-}): number | undefined {
+}: Pick<TableOptions<never, never, never>, "filter" | "stream">): number | undefined {
   if (!filter) return undefined;
   check(stream, "filter needs `stream: true` and a stream handler, or it would deny items that others have written");
   if (filter !== true) checkOptions(filter, { falsePositiveRate: true }, "filter");
@@ -82,9 +79,9 @@ function documentIn(payload: string): Eventually<Document> {
   return decodePlain(payload) ?? andThen(loadDocuments(), ({ toDocument }) => toDocument(decodeItem(payload)));
 }
 
-function lockTermsOf({ settings }: Core, lock: boolean | LockOptions | undefined): Terms | undefined {
+function lockTermsOf(controlTable: string | undefined, lock: boolean | LockOptions | undefined): Terms | undefined {
   if (!lock) return undefined;
-  check(settings.controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
+  check(controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
   return termsOf(lock === true ? {} : lock);
 }
 
@@ -99,13 +96,14 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
 
   constructor(core: Core, registry: Map<string, RegisteredTable>, options: TableOptions<Stored, Item, Name>) {
     checkOptions(options, TABLE_OPTIONS, "a table");
+    const { clock, dynamo, invalidator, runtime, settings } = core;
     const { schema, invalidates } = options;
     const name = checkName(options.name, "a table's name");
     const keys = new Keys(options.key);
-    const store = new Store(core, name, keys);
+    const store = new Store(dynamo, name, keys);
     const filterRate = filterRateOf(options);
     check(!schema || schema["~standard"], "schema must be a Standard Schema, such as one from Zod, Valibot or ArkType");
-    const lock = lockTermsOf(core, options.lock);
+    const lock = lockTermsOf(settings.controlTable, options.lock);
     const read = async (ids: readonly string[]) => (await store.readMany(ids)).map(encodeItem);
     const origin = {
       name: sourceOfTable(name),
@@ -127,7 +125,10 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       tagsInvalidatedBy:
         invalidates && (async (item) => checkTags(invalidates((await loadDocuments()).toDocument(item) as Stored))),
     };
-    this.#writer = new Writer(store, { shape: this.#shape, schema, streamed: options.stream ?? false, lock });
+    this.#writer = new Writer(
+      { store, dynamo, clock, runtime, invalidator, locks: () => core.locks() },
+      { shape: this.#shape, schema, streamed: options.stream ?? false, lock },
+    );
     core.sources.set(origin.name, this.source);
     registry.set(name, { shape: this.#shape, filterRate, rebuildFilter: (how) => this.rebuildFilter(how) });
   }
@@ -186,6 +187,6 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     check(this.#filterRate, `${this.#shape.name} has no \`filter\` to rebuild`);
     const limitMs = options.timeLimit ? positiveDuration(options.timeLimit, "timeLimit") : Number.POSITIVE_INFINITY;
     const { rebuildFilter } = await import("../filter/rebuild.ts");
-    return rebuildFilter(this.#store, { rate: this.#filterRate, force: options.force ?? false, limitMs });
+    return rebuildFilter(this.#core, this.#store, { rate: this.#filterRate, force: options.force ?? false, limitMs });
   }
 }

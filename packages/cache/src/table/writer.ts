@@ -3,19 +3,19 @@ import pMap from "p-map";
 import type { Attributes } from "../aws/ports.ts";
 import { checkOptions, type OptionNames } from "../checks.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
-import type { Guard } from "../locks/locks.ts";
+import type { Guard, Locks } from "../locks/locks.ts";
 import type { Fence, Terms } from "../locks/options.ts";
 import { asLoad } from "../reading/nesting.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
+import type { Invalidator } from "../writing/invalidator.ts";
 import { batchPut } from "./batch-put.ts";
 import { type ItemChange, invalidationOf, type TableShape } from "./changes.ts";
-import { type Commit, commit, type Decide } from "./commit.ts";
+import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
 import type { Document } from "./documents.ts";
 import { loadDocuments } from "./load-documents.ts";
 import { fingerprintItem, WRITE_IDS } from "./payload.ts";
 import type { Plan } from "./requests.ts";
 import { conform } from "./schema.ts";
-import type { Store } from "./store.ts";
 
 const LOCKED_PUTS_AT_ONCE = 8;
 
@@ -38,6 +38,11 @@ export interface ConditionalWriteOptions<Stored> extends FencedWriteOptions {
 const FENCED_OPTIONS: OptionNames<FencedWriteOptions> = { ...WRITE_OPTIONS, fence: true };
 const CONDITIONAL_OPTIONS: OptionNames<ConditionalWriteOptions<unknown>> = { ...FENCED_OPTIONS, if: true };
 
+interface WriterParts extends TableAccess {
+  readonly invalidator: Pick<Invalidator, "publish">;
+  readonly locks: () => Promise<Locks>;
+}
+
 interface Rules<Item> {
   readonly shape: TableShape;
   readonly schema: StandardSchemaV1<unknown, Item> | undefined;
@@ -54,11 +59,11 @@ interface Outcome {
 
 /** The writes of one table: check, commit, invalidate. */
 export class Writer<Stored, Item> {
-  readonly #store: Store;
+  readonly #parts: WriterParts;
   readonly #rules: Rules<Item>;
 
-  constructor(store: Store, rules: Rules<Item>) {
-    this.#store = store;
+  constructor(parts: WriterParts, rules: Rules<Item>) {
+    this.#parts = parts;
     this.#rules = rules;
   }
 
@@ -73,7 +78,7 @@ export class Writer<Stored, Item> {
       checkOptions(options, FENCED_OPTIONS, "putMany");
       if (!Array.isArray(items))
         throw new UnstaleError("INVALID_ITEM", `expected an array of items; got ${typeof items}`);
-      for (const item of items) byId.set(this.#store.keys.idOf(item), await this.#prepare(item));
+      for (const item of items) byId.set(this.#parts.store.keys.idOf(item), await this.#prepare(item));
       return this.#guardsOf(options);
     });
     if (byId.size === 0) return;
@@ -83,7 +88,7 @@ export class Writer<Stored, Item> {
 
   async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
     const { toAttributes, toDocument } = await loadDocuments();
-    const { keys, tableName } = this.#store;
+    const { keys, tableName } = this.#parts.store;
     const { schema } = this.#rules;
     const attempt = await this.#write(key, options, async (current) => {
       const computed = typeof changes === "function";
@@ -115,8 +120,8 @@ export class Writer<Stored, Item> {
   }
 
   checkedId(key: unknown): string {
-    const id = this.#store.keys.idOf(key);
-    this.#store.keys.check(id);
+    const id = this.#parts.store.keys.idOf(key);
+    this.#parts.store.keys.check(id);
     return id;
   }
 
@@ -128,7 +133,7 @@ export class Writer<Stored, Item> {
 
   /** A `fence` that is there but undefined is refused: it is what a read lock's callback would pass. */
   async #guardsOf(options: FencedWriteOptions): Promise<Guard[]> {
-    return "fence" in options ? [(await this.#store.core.locks()).guard(options.fence as Fence)] : [];
+    return "fence" in options ? [(await this.#parts.locks()).guard(options.fence as Fence)] : [];
   }
 
   async #write(
@@ -146,7 +151,7 @@ export class Writer<Stored, Item> {
       if (options.if(current) !== true) {
         throw new UnstaleError(
           "CONDITION_FAILED",
-          `the item in ${this.#store.tableName} does not meet the write's condition`,
+          `the item in ${this.#parts.store.tableName} does not meet the write's condition`,
         );
       }
       return { ...(await plan(current)), guarded: true };
@@ -157,15 +162,15 @@ export class Writer<Stored, Item> {
 
   /** Never throws. The item's lock, if any, is not held through the invalidation and its wait. */
   async #commit(id: string, guards: readonly Guard[], decide: Decide): Promise<Commit> {
-    const store = this.#store;
+    const parts = this.#parts;
     const { lock } = this.#rules;
-    if (!lock) return commit(store, id, decide, guards);
+    if (!lock) return commit(parts, id, decide, guards);
     let result: Commit | undefined;
     try {
-      const locks = await store.core.locks();
-      return await locks.writingItem(store.tableName, id, lock, async ({ fence }) => {
+      const locks = await parts.locks();
+      return await locks.writingItem(parts.store.tableName, id, lock, async ({ fence }) => {
         // As a load, so that a read inside `decide` does not share a fetch that is waiting for this very lock.
-        result = await asLoad(() => commit(store, id, decide, [...guards, locks.guard(fence)]));
+        result = await asLoad(() => commit(parts, id, decide, [...guards, locks.guard(fence)]));
         return result;
       });
     } catch (error) {
@@ -177,14 +182,14 @@ export class Writer<Stored, Item> {
   /** A refused write invalidates too. It may repeat one whose writer died, and its caller will want the newer item. */
   #changesOf(id: string, { attempt, confirmed }: Commit): ItemChange[] {
     if (!attempt) return [];
-    const key = this.#store.keys.attributesOf(id);
+    const key = this.#parts.store.keys.attributesOf(id);
     if (!confirmed) return [{ key }];
     const images = [attempt.before, attempt.after].filter((image) => image !== undefined);
     return [{ key, fingerprint: fingerprintItem(attempt.after), images }];
   }
 
   async #putInBatches(items: readonly Attributes[]): Promise<Outcome> {
-    const { written, error } = await batchPut(this.#store, items);
+    const { written, error } = await batchPut(this.#parts, items);
     const changes = items.map((key) => ({ key, fingerprint: written === "yes" ? fingerprintItem(key) : undefined }));
     return { changes: written === "no" ? [] : changes, written, error };
   }
@@ -212,7 +217,7 @@ export class Writer<Stored, Item> {
     const { shape, streamed } = this.#rules;
     try {
       if (changes.length > 0) {
-        await this.#store.core.invalidator.publish(await invalidationOf(shape, changes), { wait, streamed, written });
+        await this.#parts.invalidator.publish(await invalidationOf(shape, changes), { wait, streamed, written });
       }
     } catch (invalidationError) {
       if (written === "yes") throw invalidationError;

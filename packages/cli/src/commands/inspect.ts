@@ -26,7 +26,7 @@ export async function inspect(stage: Stage, key: string, options: TableOption & 
   const core = await stage.join();
   const bypassed = !(await catchUp(core));
   const sighting = (await peek(core, table.source, [id])).get(id);
-  const stored = encodeItem(await new Store(core, table.name, table.keys).read(id));
+  const stored = encodeItem(await new Store(core.dynamo, table.name, table.keys).read(id));
 
   const filtered = sighting?.finding === "filtered";
   const served = filtered ? ABSENT.fingerprint : fingerprintServed(sighting?.entry);

@@ -4,7 +4,7 @@ import { walk } from "../../../cache/src/audit/walk.ts";
 import type { Core } from "../../../cache/src/core.ts";
 import { INSPECT } from "../../../cache/src/filter/scripts.ts";
 import { Loader, sourceOfLoader } from "../../../cache/src/loader/loader.ts";
-import { Place } from "../../../cache/src/locks/line.ts";
+import { PlaceInLine } from "../../../cache/src/locks/line.ts";
 import { sourceDigest, sourceHash } from "../../../cache/src/protocol/digests.ts";
 import { lua } from "../../../cache/src/redis/port.ts";
 import type { Stage } from "../stage.ts";
@@ -35,8 +35,11 @@ function probe(core: Core, load: () => number): Loader<string, number> {
 /** A lock must keep a rival out until it is released. This draws no fence, so it leaves nothing in the control table. */
 async function locksWork(core: Core): Promise<boolean> {
   const keys = [core.names.entry(SOURCE, core.runtime.token())];
-  const [holder, rival] = [new Place(core, keys, "write", LOCK_TTL_MS), new Place(core, keys, "write", LOCK_TTL_MS)];
-  const takes = async (place: Place) => (await place.acquire("leave"))[0] === "granted";
+  const [holder, rival] = [
+    new PlaceInLine(core, keys, "write", LOCK_TTL_MS),
+    new PlaceInLine(core, keys, "write", LOCK_TTL_MS),
+  ];
+  const takes = async (place: PlaceInLine) => (await place.acquire("leave"))[0] === "granted";
   const excludes = (await takes(holder)) && !(await takes(rival)) && (await holder.renew());
   return excludes && (await holder.release()) && (await takes(rival)) && rival.release();
 }
