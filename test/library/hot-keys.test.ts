@@ -1,3 +1,4 @@
+import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
 import { allWaiting, createWorld, eventually, freeze, origin, services, useServices } from "./world.ts";
 
@@ -212,8 +213,22 @@ describe("loads", () => {
       loaders: [a],
     } = await fleet(1, origin({ k: 1 }), { loadBudget: 10 });
     await a.get("k");
-    await expect(a.getMany([..."abcdefghijlmn"])).rejects.toMatchObject({ code: "OVERLOADED" });
+    const misses = Promise.all([..."abcdefghijlmn"].map((key) => a.get(key)));
+    await expect(misses).rejects.toMatchObject({ code: "OVERLOADED" });
     expect(await a.get("k")).toBe(1);
+  });
+
+  test.concurrent.for([
+    [10, 13],
+    [1000, 1010],
+  ])("with a budget of %i, a getMany that misses %i keys is paced", async ([loadBudget, count], { expect }) => {
+    const cache = createCache({ ...services.optionsFor("paced"), namespace: `paced-${count}`, redisTimeout: "10s" });
+    const keys = Array.from({ length: count }, (_, i) => `k${i}`);
+    const startedAt = performance.now();
+    const values = await cache.loader({ name: "n", load: (key) => key, loadBudget }).getMany(keys);
+    await cache.close();
+    expect(values).toEqual(keys);
+    expect(performance.now() - startedAt).toBeGreaterThan(900);
   });
 
   test("loadMany answers with a list or a map, and a short list is refused", async () => {

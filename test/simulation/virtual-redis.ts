@@ -27,7 +27,7 @@ local redis = setmetatable({call = function(name, ...)
     return real(name, ...)
   end
 end}, {__index = redis})
-return {(function() ${script}
+return {(function() ${script.replace(/^#!.*/, "")}
 end)() or false, lives}`;
 }
 

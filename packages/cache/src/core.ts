@@ -77,8 +77,9 @@ export class Core {
     return new Limiter(options, {
       prefix: this.names.prefix,
       now: () => this.clock.now(),
+      wallMs: () => this.runtime.wallMs(),
       redisIsUp: () => this.trust.worthAsking(),
-      eval: (script, keys, args) => this.redis.eval(script, keys, args),
+      call: (send) => this.redis.call(send),
     });
   }
 }

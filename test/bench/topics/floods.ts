@@ -73,6 +73,28 @@ async function limiter({ services, rest }: Stage): Promise<Row[]> {
   ];
 }
 
+/** No container gets enough requests to use up its block. */
+async function thinFlood({ rest }: Stage, containers: number): Promise<Row> {
+  const [limit, perSecond, seconds, settling] = [100, 500, 8, 3];
+  await using fleet = new Fleet("unstale", rest);
+  const limiters = (await fleet.open(containers)).map(({ cache }) =>
+    cache.limiter({ name: "api", limit, window: "1s" }),
+  );
+  const answers = await Promise.all(
+    range(perSecond * seconds).map(async (i) => {
+      await sleep((1000 * i) / perSecond);
+      return limiters[i % containers].take("flood");
+    }),
+  );
+  const allowed = answers.slice(perSecond * settling).filter(({ allowed }) => allowed).length / (seconds - settling);
+  return goal(
+    `a client at 5× its limit, over ${containers} containers, after ${settling} windows`,
+    "2× the limit allowed",
+    times(allowed / limit),
+    allowed <= 2 * limit,
+  );
+}
+
 async function loadBudget({ delayed }: Stage): Promise<Row> {
   const [budget, seconds] = [100, 3];
   await using fleet = new Fleet("unstale", delayed, { readOptions: { loadBudget: budget } });
@@ -102,6 +124,9 @@ async function loadBudget({ delayed }: Stage): Promise<Row> {
 }
 
 export async function run(stage: Stage): Promise<Report> {
-  const rows = await inTurn([expirySpread, warming, limiter, loadBudget], async (measure) => measure(stage));
+  const thinFloods = () => inTurn([50, 500], (containers) => thinFlood(stage, containers));
+  const rows = await inTurn([expirySpread, warming, limiter, thinFloods, loadBudget], async (measure) =>
+    measure(stage),
+  );
   return { tables: [{ title: "Mass expiry and floods", rows: rows.flat() }] };
 }

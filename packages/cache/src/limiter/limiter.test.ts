@@ -1,7 +1,11 @@
 import { Redis } from "@upstash/redis";
 import { startServices } from "unstale/local";
 import { afterAll, afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { Clock } from "../clock.ts";
+import { upstash } from "../redis/upstash.ts";
+import { systemRuntime } from "../runtime.ts";
 import { Limiter } from "./limiter.ts";
+import { takePaced } from "./pace.ts";
 
 const WINDOW_MS = 60_000;
 // One second short of a whole minute, where a window cut by the calendar would end.
@@ -12,17 +16,20 @@ const { bridge } = services;
 let deadlineMs = 0;
 let redisIsUp = true;
 
-const redis = new Redis({
-  ...services.optionsFor("limiter").redis,
-  retry: false,
-  enableAutoPipelining: false,
-  signal: () => AbortSignal.timeout(deadlineMs),
-});
+const redis = new Redis({ ...services.optionsFor("test").redis, enableAutoPipelining: false });
+const port = upstash(new URL(bridge.url), bridge.tokenFor("limiter"));
+const clock = new Clock(systemRuntime);
+let commandsReported = 0;
 const host = {
   prefix: "shop:",
   now: () => Date.now() - START,
+  wallMs: () => Date.now(),
   redisIsUp: () => redisIsUp,
-  eval: (source, keys, args) => redis.eval(source, keys, args),
+  async call(send) {
+    const [commands, result] = await clock.within(deadlineMs, send(port));
+    commandsReported += commands;
+    return result;
+  },
 };
 const container = (options = {}) => new Limiter({ name: "api", limit: 100, window: "1m", ...options }, host);
 const fleet = (size, options = {}) => Array.from({ length: size }, () => container(options));
@@ -49,17 +56,49 @@ beforeEach(async () => {
   services.heal();
   await services.redis.flush();
   bridge.resetCounts();
+  commandsReported = 0;
 });
 afterEach(() => vi.useRealTimers());
-afterAll(() => services.stop());
+afterAll(() => {
+  port.close();
+  return services.stop();
+});
 
 describe("one container", () => {
-  test("a client at a tenth of its limit never costs a Redis call", async () => {
-    expect(await send([container()], 50, { overMs: 5 * WINDOW_MS })).toBe(50);
+  test.each([10, 40])("a polite client's %i requests a second cost a command for every 30 or more", async (rate) => {
+    expect(await send([container({ window: "1s" })], 200 * rate, { overMs: 200_000 })).toBe(200 * rate);
+    expect(bridge.billedCommands()).toBeLessThan((200 * rate) / 30);
+  });
+
+  test("small clients are not each surveyed", async () => {
+    const limiter = container({ window: "1s" });
+    for (let second = 0; second < 30; second++, advance(1000)) {
+      for (let client = 0; client < 10; client++) await limiter.take(`shopper ${client}`);
+    }
+    expect(bridge.calls()).toBe(2);
+  });
+
+  test("a small part of a large limit never costs a call", async () => {
+    expect(await send([container({ limit: 30_000 })], 300, { overMs: 30 * WINDOW_MS })).toBe(300);
     expect(bridge.calls()).toBe(0);
   });
 
-  test("counts down to exactly the limit, with one EVAL for each block", async () => {
+  test("reports the commands that Upstash bills, and calls by hash", async () => {
+    await send(fleet(2), 300);
+    advance(WINDOW_MS);
+    bridge.resetCounts();
+    commandsReported = 0;
+    await send(fleet(1), 300, { overMs: 2 * WINDOW_MS });
+    expect(commandsReported).toBe(bridge.billedCommands());
+    expect(bridge.calls("EVALSHA")).toBeGreaterThanOrEqual(bridge.calls() - 1);
+  });
+
+  test("charges once when Redis forgets its scripts before every call", async () => {
+    bridge.intercept(async () => void (await services.redis.command("SCRIPT", "FLUSH")));
+    expect(await send(fleet(2, { limit: 5 }), 8)).toBe(5);
+  });
+
+  test("counts down to exactly the limit, with one call for each block", async () => {
     const limiter = container();
     for (let remaining = 99; remaining >= 0; remaining--) {
       expect(await limiter.take("ann")).toEqual({ allowed: true, limit: 100, remaining, resetMs: WINDOW_MS });
@@ -67,7 +106,7 @@ describe("one container", () => {
     advance(15_000);
     expect(await limiter.take("ann")).toEqual({ allowed: false, limit: 100, remaining: 0, resetMs: 45_000 });
     expect(await send([limiter], 5_000)).toBe(0);
-    expect([bridge.calls(), bridge.calls("EVAL")]).toEqual([9, 9]);
+    expect(bridge.calls()).toBe(9);
     expect((await limiter.take("bob")).allowed).toBe(true);
   });
 
@@ -154,8 +193,31 @@ describe("many containers", () => {
     expect(bridge.calls() / 2).toBeLessThanOrEqual(110 + size);
 
     advance(2 * WINDOW_MS);
+    expect(await send(containers, 100)).toBe(100);
+    await send(containers, 30 * 20, { overMs: 30 * WINDOW_MS });
     bridge.resetCounts();
-    expect([await send(containers, 100), bridge.calls()]).toEqual([100, 0]);
+    expect(await send(containers, 50)).toBe(50);
+    expect(bridge.calls()).toBeLessThan(20);
+  });
+
+  test.each([
+    { limit: 100, size: 50, perWindow: 500, cost: 1 },
+    { limit: 100, size: 500, perWindow: 500, cost: 1 },
+    { limit: 10, size: 100, perWindow: 50, cost: 1 },
+    { limit: 30_000, size: 200, perWindow: 200, cost: 500 },
+  ])("a flood too thin to use up any block is held within twice: %o", async ({ limit, size, perWindow, cost }) => {
+    const containers = fleet(size, { limit, window: "1s" });
+    await send(containers, 4 * perWindow, { cost, overMs: 4000 });
+    const allowed = (cost * (await send(containers, 2 * perWindow, { cost, overMs: 2000 }))) / 2;
+    expect(allowed).toBeGreaterThanOrEqual(0.9 * limit);
+    expect(allowed).toBeLessThanOrEqual(2 * limit);
+  });
+
+  test("a client that containers had found polite is held too, once it floods", async () => {
+    const containers = fleet(50, { window: "1s" });
+    expect(await send(containers, 600, { overMs: 30_000 })).toBe(600);
+    await send(containers, 1500, { overMs: 3000 });
+    expect(await send(containers, 1000, { overMs: 2000 })).toBeLessThanOrEqual(2 * 200);
   });
 
   test("a limit below ten is exact", async () => {
@@ -186,6 +248,26 @@ describe("many containers", () => {
   test("limiters with different names count apart", async () => {
     await container().take("ann", 100);
     expect((await container({ name: "loads" }).take("ann", 100)).allowed).toBe(true);
+  });
+});
+
+describe("a paced job", () => {
+  const sleeper = { sleep: async (ms) => void advance(ms) };
+
+  test("gets more than the limit, at the limit's rate", async () => {
+    expect(await takePaced(container(), "ann", 350, sleeper)).toBe(true);
+    expect(Date.now() - START).toBe(3 * WINDOW_MS);
+  });
+
+  test("is refused after one wait while others use up every window", async () => {
+    const [paced, other] = fleet(2);
+    await other.take("ann", 100);
+    const sleep = vi.fn(async (ms) => {
+      advance(ms);
+      await other.take("ann", 100);
+    });
+    expect(await takePaced(paced, "ann", 350, { sleep })).toBe(false);
+    expect(sleep).toHaveBeenCalledOnce();
   });
 });
 

@@ -32,13 +32,15 @@ export interface ReadPath<Value> {
 export class Fetch<Value> {
   readonly #path: ReadPath<Value>;
   readonly #nested: boolean;
+  readonly #readSize: number;
   readonly #outcomes = new Map<string, Outcome<Value>>();
   /** All of it is awaited before the answer, since a container is frozen once it has replied. None of it throws. */
   readonly #work: Promise<unknown>[] = [];
   #waiting: LookupInput["waiting"];
   #bypassed = false;
 
-  constructor(path: ReadPath<Value>, nested: boolean) {
+  constructor(path: ReadPath<Value>, nested: boolean, readSize: number) {
+    this.#readSize = readSize;
     this.#path = path;
     this.#nested = nested;
   }
@@ -187,7 +189,12 @@ export class Fetch<Value> {
 
   #load(wanted: readonly Wanted<Value>[], claim?: Claim): void {
     if (wanted.length === 0) return;
-    const how = { claim, afterWaiting: this.#waiting !== undefined, bypassed: this.#bypassed };
+    const how = {
+      claim,
+      afterWaiting: this.#waiting !== undefined,
+      bypassed: this.#bypassed,
+      readSize: this.#readSize,
+    };
     const loading = this.#path.loads.load(wanted, how).then((results) => {
       for (const result of results) {
         if ("error" in result) this.#outcomes.set(result.wanted.id, result);

@@ -2,6 +2,7 @@ import { batches } from "../batches.ts";
 import type { Core } from "../core.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Limiter } from "../limiter/limiter.ts";
+import { needsPacing, takePaced } from "../limiter/pace.ts";
 import type { Copy } from "../memory/memory.ts";
 import { type Encoded, formatEntry, type Lifetime } from "../protocol/entry.ts";
 import { type Claim, FILL, KEEP_CLAIM, type Surrender } from "../protocol/fill.ts";
@@ -47,14 +48,14 @@ export class Loads<Value> {
    */
   async load(
     wanted: readonly Wanted<Value>[],
-    how: { claim?: Claim; afterWaiting?: boolean; bypassed?: boolean },
+    how: { claim?: Claim; afterWaiting?: boolean; bypassed?: boolean; readSize?: number },
   ): Promise<Loaded<Value>[]> {
     const { clock, invalidator } = this.#core;
     const { claim } = how;
     const startedAt = clock.now();
     const ownWrites = invalidator.count;
     const stopKeeping = claim && this.#keepClaim(wanted, claim);
-    const results = await this.#fromOrigin(wanted);
+    const results = await this.#fromOrigin(wanted, how.readSize);
     stopKeeping?.();
     const stored = claim && (await this.#fill(results, claim, how.afterWaiting ? "failed" : "released"));
     if (how.bypassed || ownWrites !== invalidator.count) return results;
@@ -79,11 +80,15 @@ export class Loads<Value> {
     if (failure) this.#core.settings.emit({ type: "error", during: "a refresh", error: failure.error });
   }
 
-  async #fromOrigin(wanted: readonly Wanted<Value>[]): Promise<Loaded<Value>[]> {
+  /** `readSize` is how many keys the whole read may have to load, over all of its batches. */
+  async #fromOrigin(wanted: readonly Wanted<Value>[], readSize = wanted.length): Promise<Loaded<Value>[]> {
     const { clock, counters, settings } = this.#core;
     const { origin, policy } = this.#entries;
     try {
-      if (!(await this.#budget.take(origin.name, wanted.length)).allowed) {
+      const allowed = needsPacing(this.#budget, readSize)
+        ? await takePaced(this.#budget, origin.name, wanted.length, clock)
+        : (await this.#budget.take(origin.name, wanted.length)).allowed;
+      if (!allowed) {
         throw new UnstaleError(
           "OVERLOADED",
           `${origin.name} is over its loadBudget of ${policy.loadBudget} keys a second`,

@@ -83,7 +83,7 @@ export class Source<Value> implements Reloadable {
     }
     const outcomes = new Map<string, Map<string, Outcome<Value>>>();
     for (const batch of batches(unasked, MAX_LOOKUP_KEYS)) {
-      const fetched = await this.#start(batch).outcomes;
+      const fetched = await this.#start(batch, unasked.size).outcomes;
       for (const id of batch) outcomes.set(id, fetched);
     }
     for (const [id, flight] of flights) outcomes.set(id, await flight.outcomes);
@@ -107,7 +107,7 @@ export class Source<Value> implements Reloadable {
   /** Makes sure that Redis holds these keys, whatever memory holds. */
   async reload(ids: readonly string[]): Promise<void> {
     for (const batch of batches(ids, MAX_LOOKUP_KEYS)) {
-      for (const outcome of (await new Fetch(this.#path, true).run(batch)).values()) {
+      for (const outcome of (await new Fetch(this.#path, true, ids.length).run(batch)).values()) {
         if ("error" in outcome) throw outcome.error;
       }
     }
@@ -144,12 +144,12 @@ export class Source<Value> implements Reloadable {
     return now < flight.joinUntil && flight.ownWrites === this.#core.invalidator.count ? flight : undefined;
   }
 
-  #start(ids: readonly string[]): Flight<Value> {
+  #start(ids: readonly string[], readSize = ids.length): Flight<Value> {
     const { clock, settings, invalidator } = this.#core;
     const flight: Flight<Value> = {
       joinUntil: clock.now() + settings.leaseMs,
       ownWrites: invalidator.count,
-      outcomes: new Fetch(this.#path, insideLoad()).run(ids).finally(() => {
+      outcomes: new Fetch(this.#path, insideLoad(), readSize).run(ids).finally(() => {
         for (const id of ids) if (this.#flights.get(id) === flight) this.#flights.delete(id);
       }),
     };
