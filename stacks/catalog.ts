@@ -1,6 +1,7 @@
 import { Alarms } from "../packages/sst/src/alarms.ts";
 import { createApi } from "./api.ts";
 import { createCache } from "./cache.ts";
+import { createRedis } from "./redis.ts";
 import { createRollup } from "./rollup.ts";
 import { setting } from "./settings.ts";
 import { createTables } from "./tables.ts";
@@ -10,9 +11,10 @@ import { createTables } from "./tables.ts";
  *
  * Returns the stage's outputs, which SST prints and writes to `.sst/outputs.json`. None is secret.
  */
-export function createCatalog(): Record<string, $util.Input<string> | undefined> {
+export async function createCatalog(): Promise<Record<string, $util.Input<string> | undefined>> {
+  const redis = await createRedis();
   const tables = createTables();
-  const cache = createCache(tables);
+  const cache = createCache(tables, redis);
   const alarms = new Alarms(cache.alarmTopic);
   createRollup(tables, cache, alarms);
   const api = createApi(tables, cache, alarms);

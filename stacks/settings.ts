@@ -1,3 +1,4 @@
+import { functionMemoryMb } from "../packages/cache/src/wiring.ts";
 import { apiSettings, bundling } from "../packages/functions/src/deployment.ts";
 import { setting as readSetting } from "../packages/functions/src/settings.ts";
 
@@ -29,6 +30,7 @@ const { minify, splitting, conditions, mainFields } = bundling;
 export const functionDefaults = {
   runtime: "nodejs24.x",
   architecture: "arm64",
+  memory: `${functionMemoryMb} MB`,
   nodejs: { minify, splitting, esbuild: { conditions: [...conditions], mainFields: [...mainFields] } },
   // SST lets the whole account assume a function's role, which only `sst dev` needs.
   transform: $dev

@@ -29,6 +29,15 @@ describe("the audit", () => {
     expect(await auditor.auditHandler(quick)()).toEqual({ [world.name]: { checked: 5, mismatches: 0 } });
   });
 
+  it("reports the Redis commands that it is billed for", async () => {
+    const world = await createWorld();
+    await world.container("reader").getMany(ids(3));
+    const auditor = world.container("auditor").cache;
+    await auditor.auditHandler(quick)();
+    const reported = auditor.events.reduce((sum, { commands = 0 }) => sum + commands, 0);
+    expect(reported).toBe(services.bridge.billedCommands({ caller: "auditor" }));
+  });
+
   it("forgives a difference that the stream repairs in time, even if the key differs again by then", async () => {
     const world = await createWorld();
     const table = world.container("reader");

@@ -1,6 +1,6 @@
 import type { runtime } from "@pulumi/pulumi";
 
-export const REGION = "eu-west-1";
+export const REGION = process.env.MOCK_REGION ?? "eu-west-1";
 const ACCOUNT = "123456789012";
 
 const usableTable = {
@@ -45,7 +45,10 @@ export function outputsOf({ type, name: logicalName, id, inputs }: runtime.MockR
     case "random:index/randomBytes:RandomBytes":
       return { base64: "a2V5" };
     case "upstash:index/redisDatabase:RedisDatabase":
-      return { endpoint: "created.upstash.example", restToken: "created-redis-token" };
+      return {
+        endpoint: inputs.budget ? "bare-name-1234" : "created.upstash.example",
+        restToken: "created-redis-token",
+      };
     default:
       return { arn: arn(type.split(/[:/]/)[1], name) };
   }

@@ -2,8 +2,8 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { metricUnits } from "../../packages/cache/src/metric-names.ts";
-import { retryMapping, retryQueue, streamMapping } from "../../packages/cache/src/wiring.ts";
-import { handlers } from "../../packages/functions/src/deployment.ts";
+import { functionMemoryMb, retryMapping, retryQueue, streamMapping } from "../../packages/cache/src/wiring.ts";
+import { handlers, productsTable } from "../../packages/functions/src/deployment.ts";
 import { type Deployment, deploy } from "./deployment.ts";
 import { REGION } from "./mock-aws.ts";
 import { bundle, configs, createProject, repository, typeErrors } from "./project.ts";
@@ -44,6 +44,7 @@ beforeAll(async () => {
       API_DOMAIN: "API.example.com",
       ALARM_EMAIL: "oncall@example.com",
       UPSTASH_REGION: "eu-central-1",
+      UPSTASH_BUDGET: " $200 ",
     }),
     deploy(root, catalog, "production", {
       SST_SECRET_ApiKeys: "production-key-0123456789",
@@ -145,6 +146,7 @@ describe("functions", () => {
       RATE_LIMIT: "5/1s",
     });
     expect(dev.environment(name)).not.toHaveProperty("CORS_ORIGINS");
+    expect(dev.get(`${name}Function`).memorySize).toBe(functionMemoryMb);
   });
 
   test.each(["API_KEYS", "TRUSTED_PROXY_SECRET"])("only the API gets %s", (variable) => {
@@ -158,8 +160,8 @@ describe("functions", () => {
   });
 
   test.each([
-    ["CacheFilter", "rate(1 minute)"],
-    ["CacheAudit", "rate(15 minutes)"],
+    ["CacheFilter", "rate(10 minutes)"],
+    ["CacheAudit", "rate(30 minutes)"],
   ])("%s runs at %s", (name, scheduleExpression) => {
     const target = { arn: dev.get(`${name}Function`).arn };
     expect(dev.get(`${name}RunsSchedule`)).toMatchObject({ scheduleExpression, target, state: "ENABLED" });
@@ -254,6 +256,22 @@ describe("stages", () => {
     expect(adopted.access("Api")["ExistingProductsTable/index/byUpdateTime"]).toEqual(["Query"]);
   });
 
+  test("a created database gets its budget, and an endpoint without a domain is completed", () => {
+    expect([dev.get("Redis").budget, prod.get("Redis").budget]).toEqual([undefined, 200]);
+    expect(prod.environment("Api").UPSTASH_REDIS_REST_URL).toBe("https://bare-name-1234.upstash.io");
+  });
+
+  test.concurrent.for([
+    ["production without a budget", "prod", {}, /Set UPSTASH_BUDGET/],
+    ["a budget in words", "dev", { UPSTASH_BUDGET: "plenty" }, /whole US dollars/],
+    ["a region that Upstash lacks", "dev", { MOCK_REGION: "eu-north-1" }, /no region eu-north-1.*UPSTASH_REGION/],
+  ])("%s is refused before anything is made", async ([, stage, env, message], { expect }) => {
+    const { stdout, stderr } = await deploy(root, catalog, stage, env).catch((failure) => failure);
+    expect(stderr).toMatch(message);
+    // SST makes its own key before it runs the config.
+    expect(JSON.parse(stdout).resources.filter(({ type }) => !type.startsWith("random:"))).toEqual([]);
+  });
+
   test("the outputs say where everything is", () => {
     expect(dev.outputs).toMatchObject({
       url: "https://gateway.example",
@@ -327,7 +345,7 @@ describe("the gateway", () => {
 describe("monitoring", () => {
   const physical = (name: string) => dev.get(name).name;
 
-  test("alarms watch the cache and every function and table", () => {
+  test("alarms watch the cache and every function, table and index", () => {
     const watched = dev.all("MetricAlarm").map(({ state }) => [state.namespace, state.metricName, state.dimensions]);
     const ofFunctions = (metrics: string[], functions: string[]) =>
       functions.flatMap((name) =>
@@ -350,6 +368,13 @@ describe("monitoring", () => {
       ...ofFunctions(["IteratorAge", "DestinationDeliveryFailures"], ["CacheStream", "Rollup"]),
       ...["ProductsTable", "StockTable", "CacheControlTable"].flatMap((table) =>
         ["Read", "Write"].map((kind) => ["AWS/DynamoDB", `${kind}ThrottleEvents`, { TableName: physical(table) }]),
+      ),
+      ...Object.keys(productsTable.globalIndexes).flatMap((GlobalSecondaryIndexName) =>
+        ["Read", "Write"].map((kind) => [
+          "AWS/DynamoDB",
+          `${kind}ThrottleEvents`,
+          { TableName: physical("ProductsTable"), GlobalSecondaryIndexName },
+        ]),
       ),
     ];
     expect(new Set(watched)).toEqual(new Set(expected));
@@ -405,5 +430,6 @@ describe("unstale/sst in a user's config", () => {
     }
     expect(names(user.all("Dashboard"))).toEqual(["CacheDashboard"]);
     expect(names(user.all("MetricAlarm"))).toContain("CacheAuditMismatchesAlarm");
+    expect(names(user.all("MetricAlarm"))).toContain("CacheCustomersTable-byUpdateTime-WriteThrottlesAlarm");
   });
 });

@@ -5,6 +5,9 @@ export const supportTable = { partitionKey: "id", ttlAttribute: "expiresAt" } as
 
 export const handlerTimeoutSeconds = 30;
 
+/** Lambda gives CPU in proportion to memory. At its default of 128 MB a first TLS handshake takes half a second. */
+export const functionMemoryMb = 1024;
+
 export const streamMapping = {
   // LATEST can skip records while a mapping is created or updated. A replay does no harm.
   startingPosition: "TRIM_HORIZON",
@@ -32,7 +35,6 @@ export const retryMapping = {
 /** A message keeps its age when it moves here, so this outlasts the retry queue. */
 export const deadLetterQueue = { retentionSeconds: 14 * 86_400 } as const;
 
-/** A run that finds the filters in order costs one Redis call each. */
-export const filterSchedule = { everyMinutes: 1, timeoutSeconds: 300 } as const;
-
-export const auditSchedule = { everyMinutes: 15, timeoutSeconds: 60 } as const;
+/** These two are all that an idle stage asks of Redis, which must stay under 100,000 commands a month. */
+export const filterSchedule = { everyMinutes: 10, timeoutSeconds: 300 } as const;
+export const auditSchedule = { everyMinutes: 30, timeoutSeconds: 60 } as const;

@@ -1,5 +1,11 @@
 import { createHash } from "node:crypto";
-import { auditSchedule, filterSchedule, handlerTimeoutSeconds, retryMapping } from "../../cache/src/wiring.ts";
+import {
+  auditSchedule,
+  filterSchedule,
+  functionMemoryMb,
+  handlerTimeoutSeconds,
+  retryMapping,
+} from "../../cache/src/wiring.ts";
 import { actions, allow, type Permission } from "./access.ts";
 import { Alarms } from "./alarms.ts";
 import { createDashboard } from "./dashboard.ts";
@@ -74,6 +80,7 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
     new sst.aws.Function(name + pascalCase(role), {
       description: `The ${role} handler of ${stageName(name)}`,
       timeout: `${timeoutSeconds} seconds`,
+      memory: `${functionMemoryMb} MB`,
       // Under `sst dev` a live function stops with the laptop, and invalidations would pile up behind it.
       dev: false,
       ...args.function,

@@ -80,10 +80,18 @@ export class Alarms {
   }
 
   watchTable(name: string, table: sst.aws.Dynamo): void {
+    this.#watchThrottles(name, table);
+    // A table's metrics leave out its global indexes, although a throttled index holds up the table's writes.
+    table.nodes.table.globalSecondaryIndexes.apply((indexes) => {
+      for (const index of indexes ?? []) this.#watchThrottles(`${name}-${index.name}-`, table, index.name);
+    });
+  }
+
+  #watchThrottles(name: string, table: sst.aws.Dynamo, index?: string): void {
     for (const kind of ["Read", "Write"]) {
       this.add(`${name}${kind}Throttles`, {
-        metric: tableMetric(table, `${kind}ThrottleEvents`),
-        meaning: `DynamoDB keeps throttling ${kind.toLowerCase()}s of the table.`,
+        metric: tableMetric(table, `${kind}ThrottleEvents`, index),
+        meaning: `DynamoDB keeps throttling ${kind.toLowerCase()}s of the ${index ? `index ${index}` : "table"}.`,
         minutes: SUSTAINED_MINUTES,
       });
     }

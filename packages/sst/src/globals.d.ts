@@ -43,7 +43,13 @@ declare namespace sst.aws {
   }
   class Dynamo extends Named {
     static get(name: string, tableName: string): Dynamo;
-    readonly nodes: { table: { streamEnabled: $util.Output<boolean>; streamArn: $util.Output<string> } };
+    readonly nodes: {
+      table: {
+        streamEnabled: $util.Output<boolean>;
+        streamArn: $util.Output<string>;
+        globalSecondaryIndexes: $util.Output<{ name: string }[] | undefined>;
+      };
+    };
   }
 }
 

@@ -27,8 +27,9 @@ export function functionMetric(target: sst.aws.Function, name: string, statistic
   return { namespace: "AWS/Lambda", name, dimensions: { FunctionName: target.name }, statistic };
 }
 
-export function tableMetric(table: sst.aws.Dynamo, name: string): Metric {
-  return { namespace: "AWS/DynamoDB", name, dimensions: { TableName: table.name }, statistic: "Sum" };
+export function tableMetric(table: sst.aws.Dynamo, name: string, index?: string): Metric {
+  const dimensions = { TableName: table.name, ...(index && { GlobalSecondaryIndexName: index }) };
+  return { namespace: "AWS/DynamoDB", name, dimensions, statistic: "Sum" };
 }
 
 export function queueDepth(queue: sst.aws.Queue): Metric {

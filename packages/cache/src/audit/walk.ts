@@ -26,7 +26,6 @@ export async function* walk(core: Core, source: string, resume: boolean): AsyncG
     const args = [cursor, `${prefix}*`, resume ? "note" : ""];
     const reply = await core.redis.eval(STEP, [noteKey], args, PAGE_TIMEOUT_MS);
     const [from, next, keys] = reply as [string, string, string[]];
-    core.settings.emit({ type: "redis", commands: 2 + Number(cursor === "") + Number(resume) });
     fromStart ||= from === START;
     cursor = next;
     yield keys.map((key) => key.slice(prefix.length));

@@ -16,7 +16,7 @@ function chooseRate(table: string, recorded: number | undefined, given: number |
   const rate = recorded ?? given;
   if (rate !== undefined) return rate;
   throw new UsageError(
-    `Redis has no filter of ${table}. If the table's options ask for one, the schedule starts it within a minute. ` +
+    `Redis has no filter of ${table}. If the table's options ask for one, the schedule starts it on its next run. ` +
       "To build it now, pass their falsePositiveRate as --rate; `filter: true` means 0.001.",
   );
 }
