@@ -10,7 +10,7 @@ useServices();
 const Key = { pk: "a", sk: 1 };
 
 function clientOf(Class, settings = {}) {
-  const credentials = { accessKeyId: "own", secretAccessKey: "local" };
+  const credentials = { accessKeyId: "a", secretAccessKey: "local" };
   const client = new Class({ endpoint: services.table.url, region: "us-east-1", credentials, ...settings });
   onTestFinished(() => client.destroy());
   return client;
@@ -93,25 +93,40 @@ test("the cache's own client can be attached, and a table's write then invalidat
   expect(services.queue.calls({ caller: "a" })).toBe(1);
 });
 
-test("the caller's own middleware sees every call, and changes each once", async () => {
-  const { TableName, attached, outside, calls } = await attachedWorld();
-  const { documents } = attached("a");
-  let tenant;
-  documents.middlewareStack.add((next) => async (call) => {
-    const { pk } = call.input.Key;
-    if (pk.S) pk.S = `${tenant}/${pk.S}`;
-    else call.input.Key.pk = `${tenant}/${pk}`;
-    const result = await next(call);
-    result.output.Item.seen = (result.output.Item.seen ?? 0) + 1;
-    return result;
-  });
-  for (const pk of ["x/a", "y/a"]) await outside.put({ pk, sk: 1 });
+test.each([false, true])(
+  "close detaches, and leaves a newer cache attached (cacheMiddleware: %s)",
+  async (cacheMiddleware) => {
+    const { TableName, tables, calls, ...world } = await attachedWorld();
+    const client = clientOf(DynamoDBClient, { cacheMiddleware });
+    const use = async () => {
+      await client.send(new PutItemCommand({ TableName, Item: keyOf("a", 1) }));
+      for (let i = 0; i < 3; i++) await client.send(new GetItemCommand({ TableName, Key: keyOf("a", 1) }));
+    };
+    const [old, reloaded] = [world.cache("a"), world.cache("a")];
+    old.attach(client, { tables });
+    reloaded.attach(client, { tables });
+    await use();
+    await old.close();
+    old.events.length = 0;
+    await use();
+    expect([calls("GetItem"), old.events]).toEqual([2, []]);
 
-  for (tenant of ["x", "y", "x", "y"]) {
-    const { Item } = await documents.send(new GetCommand({ TableName, Key: { ...Key } }));
-    expect(Item).toEqual({ pk: `${tenant}/a`, sk: 1, seen: 1 });
+    await reloaded.close();
+    services.bridge.resetCounts();
+    await use();
+    expect([calls("GetItem"), services.bridge.calls()]).toEqual([5, 0]);
+  },
+);
+
+test("clients that are made for each request share their memory entries", async () => {
+  const { TableName, tables, ...world } = await attachedWorld();
+  const cache = world.cache("a");
+  for (let i = 0; i < 3; i++) {
+    await cache
+      .attach(clientOf(DynamoDBClient), { tables })
+      .send(new GetItemCommand({ TableName, Key: keyOf("a", 1) }));
   }
-  expect(calls("GetItem")).toBe(2);
+  expect(cache.stats()).toMatchObject({ origin: 1, memory: 2 });
 });
 
 test("a table attached by its ARN is read by that ARN", async () => {
@@ -132,7 +147,8 @@ test("attach refuses at once what it cannot keep right", async () => {
   const { TableName, tables, ...world } = await attachedWorld();
   const cache = world.cache("a");
   const client = clientOf(DynamoDBClient);
-  const arn = `arn:aws:dynamodb:eu-west-1:111111111111:table/${TableName}`;
+  const closed = world.cache("closed");
+  await closed.close();
   for (const [attach, message] of [
     [() => world.cache("b", { controlTable: false }).attach(client, { tables }), "UNSTALE_CONTROL_TABLE"],
     [() => cache.attach(services.sqs, { tables }), "takes a DynamoDBClient"],
@@ -141,7 +157,12 @@ test("attach refuses at once what it cannot keep right", async () => {
     [() => cache.attach(client, { tables: [TableName] }), "needs the tables"],
     [() => cache.attach(client, { tables: { orders: { key: "id" } } }), "key must name"],
     [() => cache.attach(client, { tables: { [undefined]: { key: ["id"] } } }), "environment variable"],
-    [() => cache.attach(client, { tables: { ...tables, [arn]: tables[TableName] } }), "have one name"],
+    [() => cache.attach(client, { tables, wiat: false }), 'no option "wiat"; the nearest that it has is "wait"'],
+    [() => cache.attach(client, { tabels: tables }), 'the nearest that it has is "tables"'],
+    [() => cache.attach(client, { tables: { orders: { key: ["id"], invalidates: () => [] } } }), '"invalidates"'],
+    [() => cache.attach(client, { tables: { orders: { key: ["id"], memoryTTL: "1s" } } }), 'is "memoryTtl"'],
+    [() => cache.attach(client, { tables: { orders: ["id"] } }), "must be an object"],
+    [() => closed.attach(client, { tables }), "is closed"],
   ]) {
     expect(attach).toThrow(
       expect.objectContaining({ code: "INVALID_OPTION", message: expect.stringContaining(message) }),

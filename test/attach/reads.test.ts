@@ -1,9 +1,10 @@
+import { createHash } from "node:crypto";
 import { BatchGetItemCommand, GetItemCommand, QueryCommand as RawQueryCommand } from "@aws-sdk/client-dynamodb";
 import * as lib from "@aws-sdk/lib-dynamodb";
 import { expect, test, vi } from "vitest";
 import { Limiter } from "../../packages/cache/src/limiter/limiter.ts";
 import { allWaiting, byId, services, useServices } from "../library/world.ts";
-import { attachedWorld, keyOf, outcomeOf } from "./world.ts";
+import { attachedWorld, bodyOf, keyOf, onTheWire, outcomeOf, replyOf } from "./world.ts";
 
 useServices();
 
@@ -56,20 +57,21 @@ test("each reply is the caller's own, with the fields of the SDK's", async () =>
   }
 });
 
-test("attributes named like an object's own machinery stay attributes", async () => {
-  const { TableName, attached, calls } = await attachedWorld();
-  const { client, documents } = attached("a");
+test("attributes named like an object's own machinery come back as from a plain client", async () => {
+  const { TableName, attached } = await attachedWorld();
   const odd = JSON.parse('{ "__proto__": { "M": { "toAttributeValue": { "S": "x" } } }, "constructor": { "N": "1" } }');
-  // These stand in for the table's reply, so that the test does not rest on how the local table stores them.
-  client.middlewareStack.add(
-    (next) => async (call) => ({ ...(await next(call)), output: { Item: odd, $metadata: {} } }),
-    { step: "build" },
-  );
-  const { Item: attributes } = await client.send(new GetItemCommand({ TableName, Key: keyOf("a", 1) }));
-  const { Item: document } = await documents.send(new GetCommand({ TableName, Key }));
-  expect(JSON.stringify(attributes)).toBe(JSON.stringify(odd));
-  expect(JSON.stringify(document)).toBe('{"__proto__":{"toAttributeValue":"x"},"constructor":1}');
-  expect(calls()).toBe(1);
+  const { client, cache } = attached("a");
+  const texts = [];
+  const plain = services.optionsFor("plain").dynamo;
+  for (const one of [client, plain]) {
+    // This stands in for the table's reply, so that the test does not rest on how the local table stores them.
+    onTheWire(one, () => replyOf(200, { Item: { ...keyOf("a", 1), ...odd } }));
+  }
+  for (const one of [client, client, plain]) {
+    texts.push(JSON.stringify((await one.send(new GetItemCommand({ TableName, Key: keyOf("a", 1) }))).Item));
+  }
+  expect(texts).toEqual([texts[2], texts[2], expect.stringContaining("constructor")]);
+  expect(cache.stats()).toMatchObject({ origin: 1, memory: 1 });
 });
 
 test("a document client's marshalling options and errors hold", async () => {
@@ -235,6 +237,55 @@ test("an abort fails that call as the SDK does, and not one that shares its load
   gate.release();
   expect((await patient).Item).toEqual(Key);
   await expect(get(controller.signal)).rejects.toMatchObject({ name: "AbortError" });
+});
+
+test.each([
+  ["its requestTimeout", { requestTimeout: 50 }, "10s"],
+  ["tableTimeout", {}, "200ms"],
+])(
+  "a call that has joined a hung load sends its own request after %s",
+  async (_, options, tableTimeout) => {
+    const { TableName, attached, outside } = await attachedWorld({ lease: "5s", trust: "10s" });
+    await outside.put(Key);
+    const { documents } = attached("a", { cacheOptions: { tableTimeout } });
+    const get = (options) => documents.send(new GetCommand({ TableName, Key }), options);
+    const gate = services.table.hold({ table: TableName });
+    const first = get({});
+    await gate.reached;
+
+    expect((await get(options)).Item).toEqual(Key);
+    gate.release();
+    expect((await first).Item).toEqual(Key);
+  },
+  8000,
+);
+
+test("a load that hangs ends with its caller's requestTimeout, after the SDK's retries", async () => {
+  const { TableName, attached } = await attachedWorld();
+  services.table.fail("hang", { table: TableName });
+  const outcomes = [];
+  for (const client of [services.optionsFor("plain").dynamo, attached("a").client]) {
+    client.config.requestHandler.updateHttpClientConfig("throwOnRequestTimeout", true);
+    const sending = client.send(new GetItemCommand({ TableName, Key: keyOf("a", 1) }), { requestTimeout: 100 });
+    outcomes.push(await outcomeOf(sending));
+  }
+  expect(outcomes).toEqual([expect.objectContaining({ name: "TimeoutError" }), outcomes[0]]);
+});
+
+test("a load is signed for its own body", async () => {
+  const { TableName, attached } = await attachedWorld();
+  const { client, documents } = attached("a");
+  const sent = [];
+  onTheWire(client, (request, send) => sent.push(request) && send());
+  await documents.send(new GetCommand({ TableName, Key: { pk: "é", sk: 1 }, ProjectionExpression: "v" }));
+
+  const [{ headers, ...load }] = sent;
+  expect(JSON.parse(bodyOf(load))).toEqual({ TableName, Key: keyOf("é", 1), ConsistentRead: true });
+  const { "x-amz-content-sha256": digest, ...others } = headers;
+  expect(digest).toBe(createHash("sha256").update(bodyOf(load)).digest("hex"));
+  const signingDate = headers["x-amz-date"].replace(/(....)(..)(..T..)(..)/, "$1-$2-$3:$4:");
+  const signed = await (await client.config.signer()).sign({ ...load, headers: others }, { signingDate });
+  expect(signed.headers).toEqual(headers);
 });
 
 test("past the load budget, and without Redis, a read goes to the table", async () => {

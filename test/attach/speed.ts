@@ -22,7 +22,7 @@ export async function measureAttached(services: Services) {
     fields: { pk: "string", sk: "number" },
     primaryIndex: { hashKey: "pk", rangeKey: "sk" },
   });
-  const cache = createCache(services.optionsFor("cache"));
+  const cache = createCache(services.optionsFor("attached"));
   const uncached = services.optionsFor("uncached").dynamo;
   const attached = cache.attach(services.optionsFor("attached").dynamo, {
     tables: { [TableName]: { key: ["pk", "sk"] } },

@@ -35,6 +35,26 @@ export async function attachedWorld(shared = {}, definition = byPartition) {
   };
 }
 
+/** Stands between a client and the local table, where the cache cannot see. `handle` is given the way on. */
+export function onTheWire(client, handle) {
+  const handler = client.config.requestHandler;
+  const send = handler.handle.bind(handler);
+  handler.handle = (request, options) => handle(request, (sent = request) => send(sent, options));
+  return client;
+}
+
+export const bodyOf = ({ body }) => (typeof body === "string" ? body : new TextDecoder().decode(body));
+
+export function withBody(request, body: string) {
+  return { ...request, body, headers: { ...request.headers, "content-length": String(Buffer.byteLength(body)) } };
+}
+
+export const replyOf = (statusCode: number, body: object) => ({
+  response: { statusCode, headers: {}, body: Buffer.from(JSON.stringify(body)) },
+});
+
+export const accessDenied = () => replyOf(400, { __type: "x#AccessDeniedException", message: "not authorized" });
+
 /** What a caller can tell of a call, less what differs between any two requests. */
 export async function outcomeOf(sending) {
   try {

@@ -2,7 +2,7 @@ import * as sdk from "@aws-sdk/client-dynamodb";
 import * as lib from "@aws-sdk/lib-dynamodb";
 import { expect, test } from "vitest";
 import { eventually, services, useServices } from "../library/world.ts";
-import { attachedWorld, byPartition, keyOf, outcomeOf } from "./world.ts";
+import { accessDenied, attachedWorld, byPartition, keyOf, onTheWire, outcomeOf, replyOf } from "./world.ts";
 
 useServices();
 
@@ -24,13 +24,13 @@ async function warmWorld(writerOptions = {}, shared = {}) {
   return { ...world, reader, writer, versions, put };
 }
 
-/** The local table has neither PartiQL nor ARNs, so this answers in its place. */
-function answerWith(
-  command,
-  answer = () => ({ output: { $metadata: {} }, response: { statusCode: 200, headers: {} } }),
-) {
-  command.middlewareStack.add(() => async () => answer(), { step: "build" });
-  return command;
+/** The local table has neither PartiQL nor ARNs, so this answers writes in its place. */
+function answerWrites({ client }) {
+  const KeySchema = [
+    { AttributeName: "pk", KeyType: "HASH" },
+    { AttributeName: "sk", KeyType: "RANGE" },
+  ];
+  onTheWire(client, () => replyOf(200, { Table: { KeySchema } }));
 }
 
 test.each(["GetItem", "Query"])("late fill: a %s that read before a write is not kept after it", async (operation) => {
@@ -89,6 +89,107 @@ test("a write that fails its condition against its own first attempt invalidates
   const guarded = put(2, { ConditionExpression: "v = :v", ExpressionAttributeValues: { ":v": 1 } });
   await expect(guarded).rejects.toBeInstanceOf(sdk.ConditionalCheckFailedException);
   expect(await versions()).toEqual([2, 2]);
+});
+
+test("a write that is tried three times invalidates once", async () => {
+  const { versions, put } = await warmWorld({}, { retryQueueUrl: services.env.UNSTALE_RETRY_QUEUE_URL });
+  services.table.fail("drop-reply", "PutItem", { times: 2 });
+  expect((await put(2)).$metadata.attempts).toBe(3);
+  expect([await versions(), services.queue.calls({ caller: "writer" })]).toEqual([[2, 2], 1]);
+});
+
+test("middleware that reads after its write sees it", async () => {
+  const { writer, versions, put } = await warmWorld();
+  let seen;
+  const readAfter = (next) => async (call) => {
+    const result = await next(call);
+    seen = await versions();
+    return result;
+  };
+  writer.client.middlewareStack.add(readAfter, { step: "deserialize", priority: "low" });
+  await put(2);
+  expect(seen).toEqual([2, 2]);
+});
+
+test("a write that middleware sends some other way invalidates", async () => {
+  const { writer, outside, versions, put } = await warmWorld();
+  writer.client.middlewareStack.add(() => async (call) => ({ output: await outside.put(call.input.Item) }));
+  await put(2);
+  expect(await versions()).toEqual([2, 2]);
+});
+
+/** Refuses these operations, as IAM would. */
+function deny({ client }, operations: string[]) {
+  const refused = (request) => operations.includes(request.headers["x-amz-target"].split(".")[1]);
+  onTheWire(client, (request, send) => (refused(request) ? accessDenied() : send()));
+}
+
+const keyErrors = ({ cache }) => cache.events.filter(({ type }) => type === "error").map(({ error }) => error.message);
+
+test.each([
+  [["pk"], [], 'but its key is ["pk","sk"]'],
+  [["sk", "pk"], [], 'but its key is ["pk","sk"]'],
+  [["pk", "v"], [], 'but its key is ["pk","sk"]'],
+  [["id"], [], 'but its key is ["pk","sk"]'],
+  [["pk"], ["DescribeTable"], "did not confirm the key"],
+  [["pk", "v"], ["DescribeTable"], "did not confirm the key"],
+  [["sk", "pk"], ["DescribeTable"], undefined],
+  [["pk", "sk"], ["DescribeTable", "GetItem"], "allow dynamodb:DescribeTable"],
+])("a writer with key %j that is denied %j leaves no reader stale", async (key, denied, told) => {
+  const { TableName, attached, versions } = await warmWorld();
+  const writer = attached("odd", { tables: { [TableName]: { key } } });
+  deny(writer, denied);
+  await writer.documents.send(new PutCommand({ TableName, Item: { ...Key, v: 2 } }));
+  expect(await versions()).toEqual([2, 2]);
+  await writer.documents.send(new lib.DeleteCommand({ TableName, Key }));
+  expect(await versions()).toEqual([undefined, undefined]);
+  expect(keyErrors(writer)).toEqual(told ? [expect.stringContaining(told)] : []);
+});
+
+test.each([[[]], [["DescribeTable"]]])(
+  "a right key is checked once and clears nothing, when denied %j",
+  async (denied) => {
+    const { TableName, writer, outside, versions } = await warmWorld();
+    deny(writer, denied);
+    await outside.put({ ...Key, v: 2 });
+    for (const sk of [1, 2]) await writer.documents.send(new PutCommand({ TableName, Item: { pk: "b", sk } }));
+    expect(await versions()).toEqual([1, 1]);
+    expect([services.table.calls({ caller: "writer", table: TableName }), keyErrors(writer)]).toEqual([3, []]);
+  },
+);
+
+test("a first write that fails while DynamoDB is down does not clear the table", async () => {
+  const { TableName, writer, versions } = await warmWorld();
+  services.table.fail("error", { table: TableName });
+  await expect(writer.documents.send(new PutCommand({ TableName, Item: { pk: "b", sk: 1 } }))).rejects.toThrow();
+  expect(await versions()).toEqual([1, 1]);
+});
+
+test.each([
+  [["pk"], 1],
+  [["sk", "pk"], 0],
+  [["id", "at"], 1],
+])("a reader with key %j is never stale", async (key, told) => {
+  const { TableName, attached, versions, writer } = await warmWorld();
+  const reader = attached("odd", { tables: { [TableName]: { key } } });
+  const exact = new QueryCommand({
+    TableName,
+    KeyConditionExpression: "sk = :sk AND pk = :pk",
+    ExpressionAttributeValues: { ":pk": "a", ":sk": 1 },
+  });
+  const table = writer.cache.table({ name: TableName, key: ["pk", "sk"] });
+  for (const v of [2, 3]) {
+    await table.put({ ...Key, v });
+    expect([...(await versions(reader)), (await reader.documents.send(exact)).Items[0].v]).toEqual([v, v, v]);
+  }
+  expect(keyErrors(reader)).toEqual(Array(told).fill(expect.stringContaining("consists of pk and sk")));
+});
+
+test("a get by the wrong names of a wrong key is refused, though their values match an entry", async () => {
+  const { TableName, attached } = await warmWorld();
+  const { documents } = attached("odd", { tables: { [TableName]: { key: ["a", "b"] } } });
+  const outcome = await outcomeOf(documents.send(new GetCommand({ TableName, Key: { a: "a", b: 1 } })));
+  expect(outcome.name).toBe("ValidationException");
 });
 
 test("a partly processed batch invalidates, and reports what is left", async () => {
@@ -160,18 +261,20 @@ test.each([
 ])("%s invalidates", async (_, command) => {
   const { TableName, writer, outside, versions } = await warmWorld();
   await outside.put({ ...Key, v: 2 });
-  await writer.documents.send(answerWith(command(TableName)));
+  answerWrites(writer);
+  await writer.documents.send(command(TableName));
   expect(await versions()).toEqual([2, 2]);
 });
 
 test("a SELECT, a statement on another table and an invalid write clear nothing", async () => {
   const { TableName, writer, outside, versions } = await warmWorld();
   await outside.put({ ...Key, v: 2 });
-  for (const Statement of [`\n Select * FROM "${TableName}"`, `DELETE FROM "${TableName}_old"`]) {
-    await writer.client.send(answerWith(new sdk.ExecuteStatementCommand({ Statement })));
-  }
   const keyless = await outcomeOf(writer.client.send(new sdk.PutItemCommand({ TableName, Item: { v: { N: "1" } } })));
   expect(keyless.name).toBe("ValidationException");
+  answerWrites(writer);
+  for (const Statement of [`\n Select * FROM "${TableName}"`, `DELETE FROM "${TableName}_old"`]) {
+    await writer.client.send(new sdk.ExecuteStatementCommand({ Statement }));
+  }
   expect(await versions()).toEqual([1, 1]);
 });
 

@@ -48,7 +48,7 @@ export class Cache {
   constructor(settings: Settings, ports: Ports) {
     this.#core = new Core(settings, ports);
     this.#ports = ports;
-    this.#attachments = new Attachments(this.#core, this.#tables);
+    this.#attachments = new Attachments(this.#core, this.#tables, ports.dynamo);
   }
 
   get namespace(): string {
@@ -144,9 +144,10 @@ export class Cache {
     return auditHandler(this.#core, this.#tables, options, this.#attachments.tables);
   }
 
-  /** Closes the connections that the cache made itself. A process can exit without it. */
+  /** Detaches from every client, and closes the connections that the cache made itself. A process can exit without it. */
   async close(): Promise<void> {
     const { redis, dynamo, queue } = this.#ports;
+    this.#attachments.close();
     redis.close();
     await Promise.all([dynamo.close(), queue.close()]);
   }

@@ -11,6 +11,7 @@ export type CacheEvent =
   | { type: "stream"; records: number; lagMs: number }
   | { type: "audit"; source: string; checked: number; mismatches: number }
   | { type: "settings-mismatch"; leaseMs: number; trustMs: number }
+  | { type: "foreign-credentials"; table: string }
   | { type: "error"; during: string; error: unknown };
 
 export type Emit = (event: CacheEvent) => void;
@@ -20,6 +21,9 @@ export function troubleIn(event: CacheEvent): string | undefined {
   if (event.type === "error") return `${event.during} failed: ${messageOf(event.error)}`;
   if (event.type === "settings-mismatch") {
     return `other containers use lease ${event.leaseMs}ms and trust ${event.trustMs}ms; writes wait by those`;
+  }
+  if (event.type === "foreign-credentials") {
+    return `reads of ${event.table} are not cached for a client whose credentials are neither the process's nor the cache's own; to cache them, attach it with \`anyCredentials: true\``;
   }
   if (event.type === "audit" && event.mismatches > 0) {
     return `${event.mismatches} of ${event.checked} audited entries of ${event.source} differed from the table`;

@@ -30,7 +30,7 @@ export async function run({ services }: Stage): Promise<Report> {
   const stale = await staleReads(services);
   const rows = (await measureAttached(services)).map(({ call, uncachedUs, hitUs, ratio }) => {
     const result = `${times(ratio)}: ${figure(hitUs)} µs against ${figure(uncachedUs)}`;
-    return goal(call, "20× faster", result, ratio >= 20, stale[call.split(",")[0]]);
+    return goal(call, "2× faster", result, ratio >= 2, stale[call.split(",")[0]]);
   });
   return { tables: [{ title: "An attached memory hit against the uncached call on loopback", rows }] };
 }

@@ -1,10 +1,13 @@
-import { check } from "../checks.ts";
+import { isDeepStrictEqual } from "node:util";
+import type { DynamoPort, LazyPort } from "../aws/ports.ts";
+import { check, checkOptions, type OptionNames } from "../checks.ts";
 import type { Core } from "../core.ts";
 import type { RegisteredTable } from "../table/table.ts";
-import { AttachedTable, type AttachedTableOptions } from "./attached-table.ts";
+import { AttachedTable, type AttachedTableOptions, type Attachment } from "./attached-table.ts";
+import { hookStack } from "./hooks.ts";
 import { Interceptor } from "./interceptor.ts";
+import { Places } from "./places.ts";
 import type { Client, Stack } from "./sdk.ts";
-import { addShortcut } from "./shortcut.ts";
 
 export type { AttachedTableOptions };
 
@@ -20,52 +23,81 @@ export interface AttachOptions {
   tables: Readonly<Record<string, AttachedTableOptions>>;
   /** With `false` a write returns once its invalidation is recorded, and is visible everywhere a lease later. */
   wait?: boolean;
+  /** Also caches reads under credentials that are neither the process's nor the cache's own, apart for each access key. */
+  anyCredentials?: boolean;
+}
+
+const ATTACH_OPTIONS: OptionNames<AttachOptions> = { tables: true, wait: true, anyCredentials: true };
+
+/** All that a client holds of a cache. Emptying it detaches every client, and none has to be remembered for that. */
+interface Link {
+  /** By stack, because a document client shares that of the client under it. */
+  interceptors: WeakMap<Stack, Interceptor> | undefined;
+}
+
+function connect(client: Client, link: Link): void {
+  const stack = client.middlewareStack;
+  hookStack(stack, (call) => link.interceptors?.get(stack)?.run(call) ?? call.run(call.send));
+  // Under `cacheMiddleware` a client keeps the handlers that it built before it was attached.
+  Reflect.deleteProperty(client, "handlers");
 }
 
 /** The clients that one cache is attached to. */
 export class Attachments {
-  /** By name, for the audit. */
+  /** The latest of each name, for the audit and for the next client that attaches it alike. */
   readonly tables = new Map<string, AttachedTable>();
   readonly #core: Core;
   readonly #registry: ReadonlyMap<string, RegisteredTable>;
-  /** By stack, because a document client shares that of the client under it. */
-  readonly #interceptors = new WeakMap<Stack, Interceptor>();
+  readonly #places: Places;
+  readonly #link: Link = { interceptors: new WeakMap() };
 
-  constructor(core: Core, registry: ReadonlyMap<string, RegisteredTable>) {
+  constructor(core: Core, registry: ReadonlyMap<string, RegisteredTable>, ownClient: LazyPort<DynamoPort>) {
     this.#core = core;
     this.#registry = registry;
+    this.#places = new Places(core, ownClient);
   }
 
   /** A second call adds tables, and replaces the options of those that it names again. */
   attach(given: AttachableClient, options: AttachOptions): void {
-    const client = given as Client;
+    const client = given as unknown as Client;
+    const { interceptors } = this.#link;
+    check(interceptors, "this cache is closed; attach the client to a new one");
     check(
       client?.config?.serviceId === "DynamoDB" && client.middlewareStack,
       "attach takes a DynamoDBClient or a DynamoDBDocumentClient of the AWS SDK for JavaScript v3",
     );
+    checkOptions(options ?? {}, ATTACH_OPTIONS, "attach");
     const named = Object.entries(options?.tables ?? {});
     check(
       named.length > 0 && !Array.isArray(options.tables),
       'attach needs the tables to cache, such as { tables: { orders: { key: ["pk", "sk"] } } }',
     );
     check(
-      this.#core.outbox,
+      this.#core.settings.controlTable,
       "attach needs a control table, so that a write can keep the cache right while Redis is unreachable; set UNSTALE_CONTROL_TABLE, or pass `controlTable`",
     );
-    const stack = client.middlewareStack;
-    const existing = this.#interceptors.get(stack);
-    const interceptor = existing ?? new Interceptor(this.#core, client);
-    const context = { core: this.#core, reader: interceptor.reader, registry: this.#registry };
-    const tables = named.map(([name, table]) => new AttachedTable(context, name, { ...table, wait: options.wait }));
-    interceptor.add(tables);
-    for (const table of tables) this.tables.set(table.name, table);
-    if (existing) return;
+    const shared = { wait: options.wait !== false, anyCredentials: options.anyCredentials === true };
+    const tables = named.map(([address, own]) => this.#tableFor({ address, options: own, ...shared }));
 
-    this.#interceptors.set(stack, interceptor);
-    // After the caller's own middleware has had its say on the input, and before the SDK's starts on the request.
-    stack.add(interceptor.middleware, { step: "serialize", priority: "high" });
-    addShortcut(stack, interceptor.middleware);
-    // Under `cacheMiddleware` a client keeps the handlers that it built before it was attached.
-    Reflect.deleteProperty(client, "handlers");
+    let interceptor = interceptors.get(client.middlewareStack);
+    if (!interceptor) {
+      interceptor = new Interceptor(this.#core, this.#places, client);
+      interceptors.set(client.middlewareStack, interceptor);
+      connect(client, this.#link);
+    }
+    for (const table of tables) {
+      interceptor.tables.set(table.attachment.address, table);
+      this.tables.set(table.name, table);
+    }
+  }
+
+  close(): void {
+    this.#link.interceptors = undefined;
+  }
+
+  /** Clients that are made for each request share their memory entries this way. */
+  #tableFor(attachment: Attachment): AttachedTable {
+    const alike = [...this.tables.values()].find((table) => isDeepStrictEqual(table.attachment, attachment));
+    return alike ?? new AttachedTable(this.#core, this.#registry, attachment);
   }
 }

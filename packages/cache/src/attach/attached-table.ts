@@ -1,18 +1,16 @@
 import type { Attributes } from "../aws/ports.ts";
-import { check, checkName } from "../checks.ts";
+import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
 import type { Core } from "../core.ts";
 import type { Duration } from "../duration.ts";
 import { tableNameIn } from "../handlers/lambda.ts";
-import { Source } from "../reading/source.ts";
 import { sourceOfTable, type TableShape } from "../table/changes.ts";
 import { Keys } from "../table/keys.ts";
-import { decodeItem, encodeItem } from "../table/payload.ts";
+import { decodeItem, encodeItem, toJson } from "../table/payload.ts";
 import { Store } from "../table/store.ts";
 import type { RegisteredTable } from "../table/table.ts";
-import { isKeyValue } from "./key-values.ts";
+import { type AttachedOrigin, AttachedSource } from "./attached-source.ts";
+import { KeyCheck } from "./key-check.ts";
 import { queryOrigin } from "./queries.ts";
-import type { Reader } from "./reader.ts";
-import type { Fields } from "./sdk.ts";
 
 export interface AttachedTableOptions {
   /** The partition key, and the sort key if there is one. */
@@ -27,50 +25,56 @@ export interface AttachedTableOptions {
   stream?: boolean;
 }
 
-interface Surroundings {
-  readonly core: Core;
-  readonly reader: Reader;
-  readonly registry: ReadonlyMap<string, RegisteredTable>;
+const TABLE_OPTIONS: OptionNames<AttachedTableOptions> = {
+  key: true,
+  ttl: true,
+  memoryTtl: true,
+  absentTtl: true,
+  stream: true,
+};
+
+/** All that a call of `attach` says of one table. */
+export interface Attachment {
+  /** What a read must give as `TableName`. */
+  readonly address: string;
+  readonly options: AttachedTableOptions;
+  readonly wait: boolean;
+  readonly anyCredentials: boolean;
 }
 
-/** One table of an attached client. Its items are the entries that `cache.table` uses. */
+/** Items are held in DynamoDB's JSON, ready for a reply. */
+function itemOrigin(core: Core, address: string, keys: Keys): AttachedOrigin<Attributes> {
+  return {
+    checkId: (id) => keys.check(id),
+    load: async (ids, attempt) => (await new Store(core.dynamo, address, keys, attempt).readMany(ids)).map(encodeItem),
+    decode: (payload) => toJson(decodeItem(payload)),
+    changedWith: (id) => id,
+  };
+}
+
+/** One table, for all the clients that attach it alike. */
 export class AttachedTable {
   readonly name: string;
-  /** What a read must give as `TableName`. Another spelling may mean a table of that name in another account. */
-  readonly address: string;
+  readonly attachment: Attachment;
   readonly keys: Keys;
-  readonly store: Store;
-  readonly items: Source<Attributes>;
-  readonly queries: Source<Fields>;
-  readonly wait: boolean;
-  readonly streamed: boolean;
-  readonly #registry: Surroundings["registry"];
+  readonly keyCheck: KeyCheck;
+  readonly items: AttachedSource<Attributes>;
+  readonly queries: AttachedSource<string>;
+  readonly #registry: ReadonlyMap<string, RegisteredTable>;
 
-  constructor(
-    { core, reader, registry }: Surroundings,
-    address: string,
-    { key, ttl, memoryTtl, absentTtl, stream = false, wait = true }: AttachedTableOptions & { wait?: boolean },
-  ) {
+  constructor(core: Core, registry: ReadonlyMap<string, RegisteredTable>, attachment: Attachment) {
+    const { address, options } = attachment;
     check(address !== "undefined", 'a table to attach is named "undefined"; is its environment variable set?');
-    this.name = checkName(tableNameIn(address) ?? address, "a table's name");
-    this.address = address;
-    this.keys = new Keys(key);
-    this.wait = wait;
-    this.streamed = stream;
-    this.#registry = registry;
+    checkOptions(options, TABLE_OPTIONS, `the attached table ${address}`);
+    const { key, ttl, memoryTtl, absentTtl } = options;
     const lives = { ttl, memoryTtl, absentTtl };
-    this.store = new Store(core.dynamo, address, this.keys, reader);
-    this.items = new Source(
-      core,
-      {
-        name: sourceOfTable(this.name),
-        checkId: (id) => this.keys.check(id),
-        load: async (ids) => (await this.store.readMany(ids)).map(encodeItem),
-        decode: decodeItem,
-      },
-      lives,
-    );
-    this.queries = new Source(core, queryOrigin(this, reader), lives);
+    this.name = checkName(tableNameIn(address) ?? address, "a table's name");
+    this.attachment = { ...attachment, options: { ...options } };
+    this.keys = new Keys(key);
+    this.keyCheck = new KeyCheck(core, this.keys.names);
+    this.items = new AttachedSource(core, sourceOfTable(this.name), itemOrigin(core, address, this.keys), lives);
+    this.queries = new AttachedSource(core, sourceOfTable(this.name), queryOrigin(address), lives);
+    this.#registry = registry;
   }
 
   /** Looked up on each write, since `cache.table` may be called after `cache.attach`. */
@@ -78,10 +82,5 @@ export class AttachedTable {
     const { name, keys } = this;
     const tagsInvalidatedBy = this.#registry.get(name)?.shape.tagsInvalidatedBy;
     return { name, keyNames: keys.names, partitionNames: keys.names.slice(0, 1), tagsInvalidatedBy };
-  }
-
-  /** The id of an item or key in a request, unless it is missing or oddly written. */
-  idOf(item: Attributes | undefined): string | undefined {
-    return item && this.keys.names.every((name) => isKeyValue(item[name])) ? this.keys.idOfItem(item) : undefined;
   }
 }

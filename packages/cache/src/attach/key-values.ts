@@ -1,9 +1,16 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
+import type { Attributes } from "../aws/ports.ts";
 import { canonicalNumber } from "../table/numbers.ts";
 
-/** Whether this is a key attribute as the SDK's types describe it. The SDK also sends others, in ways of its own. */
-export function isKeyValue(value: AttributeValue | undefined): value is AttributeValue {
+/** Whether this is a key attribute in DynamoDB's JSON, written so that its id is certain. */
+function isKeyValue(value: AttributeValue | undefined): boolean {
   if (!value || Object.keys(value).length !== 1) return false;
-  if (typeof value.N === "string") return canonicalNumber(value.N) !== undefined;
-  return typeof value.S === "string" ? value.S.isWellFormed() : value.B instanceof Uint8Array;
+  const { S, N, B } = value as { S?: unknown; N?: unknown; B?: unknown };
+  if (typeof N === "string") return canonicalNumber(N) !== undefined;
+  if (typeof B === "string") return Buffer.from(B, "base64").toString("base64") === B;
+  return typeof S === "string" && S.isWellFormed();
+}
+
+export function hasKeyValues(item: Attributes | undefined, names: readonly string[]): item is Attributes {
+  return names.every((name) => isKeyValue(item?.[name]));
 }

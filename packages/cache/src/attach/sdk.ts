@@ -2,52 +2,65 @@
 
 export type Fields = Record<string, unknown>;
 
-export interface Call {
-  readonly input: Fields;
+export interface HttpRequest {
+  readonly protocol: string;
+  readonly hostname: string;
+  readonly port?: number | undefined;
+  readonly path: string;
+  readonly headers: Record<string, string>;
+  readonly body?: unknown;
 }
 
-export interface Result {
-  readonly output: Fields;
-  readonly response: unknown;
+export interface Reply {
+  readonly response: { readonly statusCode: number; readonly headers: Record<string, string>; body: unknown };
 }
 
-export type Handler = (call: Call) => Promise<Result>;
+/** What ends a middleware stack: it hands a request to the request handler, with the options of its call. */
+export type Send = (call: { readonly request: HttpRequest }) => Promise<Reply>;
+
+export interface Command {
+  readonly input: unknown;
+}
 
 export interface Context {
   readonly commandName?: string;
   readonly __smithy_context?: {
-    readonly commandInstance?: { readonly middlewareStack: Stack };
-    readonly abortSignal?: AbortSignal;
+    readonly commandInstance?: object;
+    readonly selectedHttpAuthScheme?: AuthScheme;
   };
 }
 
-export type Middleware = (next: Handler, context: Context) => Handler;
-
-interface Placement {
-  readonly name?: string;
-  readonly step?: string;
-  readonly priority?: string;
-  readonly toMiddleware?: string;
+export interface AuthScheme {
+  readonly identity: unknown;
+  readonly httpAuthOption: { readonly signingProperties?: Fields };
+  readonly signer: { sign(request: HttpRequest, identity: unknown, properties: Fields): Promise<HttpRequest> };
 }
 
-type Visitor = (middleware: Middleware, placement: Placement) => void;
-
 export interface Stack {
-  add: Visitor;
-  remove(middleware: Middleware): boolean;
+  clone(): Stack;
   concat(other: Stack): Stack;
-  resolve(last: Handler, context: Context): Handler;
-  applyToStack(target: { add: Visitor; addRelativeTo: Visitor }): void;
+  resolve(send: Send, context: Context): (command: Command) => Promise<unknown>;
+}
+
+/** The second argument of `client.send`. */
+export interface CallOptions {
+  /** The SDK's own, older kind of signal has no listeners. */
+  readonly abortSignal?: Pick<AbortSignal, "aborted"> & Partial<AbortSignal>;
+  readonly requestTimeout?: number;
+}
+
+export interface RequestHandler {
+  /** Only the handlers that use Node's own HTTP have it. */
+  readonly metadata?: object;
+  handle(request: HttpRequest, options?: CallOptions): Promise<Reply>;
+  httpHandlerConfigs?(): { readonly requestTimeout?: number };
 }
 
 export interface Client {
   readonly config: {
     readonly serviceId?: string;
-    /** A document client sets this on the config that it shares with the client under it. */
-    readonly translateConfig?: {
-      readonly unmarshallOptions?: { readonly wrapNumbers?: unknown; readonly convertWithoutMapWrapper?: boolean };
-    };
+    readonly requestHandler: RequestHandler;
+    streamCollector(body: unknown): Promise<Uint8Array>;
   };
   readonly middlewareStack: Stack;
-  send(command: object, options: object): Promise<unknown>;
 }

@@ -2,6 +2,7 @@ import type * as Dynamo from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../aws/ports.ts";
 import { tableNameIn } from "../handlers/lambda.ts";
 import type { AttachedTable } from "./attached-table.ts";
+import type { Attempt } from "./attempt.ts";
 
 /** Something that a request may change. Without an item, it may be anything in the table. */
 interface Target {
@@ -10,10 +11,16 @@ interface Target {
 }
 
 /** Lists what a request may change. It may throw on a malformed one. */
-export type Write = (input: never, tableNames: readonly string[]) => Target[];
+type Write = (input: never, tableNames: readonly string[]) => Target[];
 
-/** The keys that a request may change in each table; undefined where they cannot be known. */
-export type Changed = Map<AttachedTable, Attributes[] | undefined>;
+/** What a request may change in one table. */
+export interface Change {
+  readonly table: AttachedTable;
+  /** As the request spells it. */
+  readonly address: string;
+  /** Items or keys. Undefined stands for any item. */
+  readonly items: (Attributes | undefined)[];
+}
 
 const put = ({ TableName, Item }: Dynamo.Put): Target[] => [{ address: TableName, item: Item }];
 const byKey = ({ TableName, Key }: Dynamo.Delete): Target[] => [{ address: TableName, item: Key }];
@@ -41,49 +48,52 @@ function statement({ Statement = "" }: Dynamo.ParameterizedStatement, tableNames
   return tableNames.filter(mentioned).map((address) => ({ address }));
 }
 
-export const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
-  ["PutItemCommand", put],
-  ["UpdateItemCommand", byKey],
-  ["DeleteItemCommand", byKey],
-  ["BatchWriteItemCommand", batch],
-  ["TransactWriteItemsCommand", transaction],
-  ["ExecuteStatementCommand", statement],
+const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
+  ["PutItem", put],
+  ["UpdateItem", byKey],
+  ["DeleteItem", byKey],
+  ["BatchWriteItem", batch],
+  ["TransactWriteItems", transaction],
+  ["ExecuteStatement", statement],
   [
-    "BatchExecuteStatementCommand",
+    "BatchExecuteStatement",
     ({ Statements = [] }: Dynamo.BatchExecuteStatementInput, names) =>
       Statements.flatMap((one) => statement(one, names)),
   ],
   [
-    "ExecuteTransactionCommand",
+    "ExecuteTransaction",
     ({ TransactStatements = [] }: Dynamo.ExecuteTransactionInput, names) =>
       TransactStatements.flatMap((one) => statement(one, names)),
   ],
-  ["DeleteTableCommand", wholeTable],
+  ["DeleteTable", wholeTable],
   // A table answers for a while after it is deleted, so whatever takes its name clears the cache again.
-  ["CreateTableCommand", wholeTable],
-  ["RestoreTableFromBackupCommand", restored],
-  ["RestoreTableToPointInTimeCommand", restored],
+  ["CreateTable", wholeTable],
+  ["RestoreTableFromBackup", restored],
+  ["RestoreTableToPointInTime", restored],
   [
-    "ImportTableCommand",
+    "ImportTable",
     ({ TableCreationParameters }: Dynamo.ImportTableInput) => [{ address: TableCreationParameters?.TableName }],
   ],
 ]);
 
-/** `tables` is by name. A write through any ARN of that name counts, since an invalidation too many does no harm. */
-export function changedBy(write: Write, input: object, tables: ReadonlyMap<string, AttachedTable>): Changed {
-  const changed: Changed = new Map();
+/** `tables` is by address. A write through any ARN of a table's name counts, since an invalidation too many does no harm. */
+export function changesIn(
+  request: Pick<Attempt, "operation" | "input">,
+  tables: ReadonlyMap<string, AttachedTable>,
+): Change[] {
+  const write = writes.get(request.operation);
+  if (!write) return [];
+  const byName = new Map([...tables.values()].map((table) => [table.name, table]));
+  const changes = new Map<string, Change>();
   try {
-    for (const { address = "", item } of write(input as never, [...tables.keys()])) {
-      const table = tables.get(tableNameIn(address) ?? address);
+    for (const { address = "", item } of write(request.input(), [...byName.keys()])) {
+      const table = tables.get(address) ?? byName.get(tableNameIn(address) ?? address);
       if (!table) continue;
-      const id = table.idOf(item);
-      if (!changed.has(table)) changed.set(table, []);
-      // The key is copied, because the caller may change its object while the write is under way.
-      if (id === undefined) changed.set(table, undefined);
-      else changed.get(table)?.push(table.keys.attributesOf(id));
+      if (!changes.has(address)) changes.set(address, { table, address, items: [] });
+      changes.get(address)?.items.push(item);
     }
+    return [...changes.values()];
   } catch {
-    for (const table of tables.values()) changed.set(table, undefined);
+    return [...tables].map(([address, table]) => ({ table, address, items: [undefined] }));
   }
-  return changed;
 }

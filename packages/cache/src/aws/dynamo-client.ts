@@ -10,6 +10,7 @@ import {
   TransactWriteItemsCommand,
   UpdateItemCommand,
 } from "@aws-sdk/client-dynamodb";
+import type { HttpRequest } from "../attach/sdk.ts";
 import { type DynamoPort, ownCommands } from "./ports.ts";
 
 const commands = {
@@ -42,6 +43,19 @@ export function dynamoPort(given: DynamoDBClient | undefined): DynamoPort {
       command.middlewareStack.add((next) => next, IN_PLACE_OF_RETRIES);
       ownCommands.add(command);
       return client.send(command, { abortSignal }) as never;
+    },
+    async preview(TableName) {
+      const command = new GetItemCommand({ TableName, Key: { id: { S: "preview" } } });
+      const request = await new Promise<HttpRequest>((resolve, reject) => {
+        const inPlaceOfSending = () => async (call: { request: unknown }) => {
+          resolve(call.request as HttpRequest);
+          return { response: { statusCode: 200, headers: {}, body: Buffer.from("{}") } };
+        };
+        command.middlewareStack.add(inPlaceOfSending, { step: "deserialize", priority: "low" });
+        // Passing options keeps `cacheMiddleware` from reusing this command's handler. Once resolved, it cannot reject.
+        client.send(command, {}).then(reject, reject);
+      });
+      return { request, credentials: await client.config.credentials() };
     },
     close: () => (given ? undefined : client.destroy()),
   };

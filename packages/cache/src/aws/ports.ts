@@ -1,5 +1,6 @@
 import type * as sdk from "@aws-sdk/client-dynamodb";
 import type { ChangeMessageVisibilityCommandInput, SendMessageCommandInput } from "@aws-sdk/client-sqs";
+import type { HttpRequest } from "../attach/sdk.ts";
 
 export type Attributes = Record<string, sdk.AttributeValue>;
 
@@ -14,6 +15,10 @@ export type Output<Name extends Operation> = Awaited<
 /** Fails as the SDK does: with the error's `name` and its `$metadata`. */
 export interface DynamoPort {
   send<Name extends Operation>(operation: Name, input: Input<Name>, signal: AbortSignal): Promise<Output<Name>>;
+  /** The request that a read of this table would be, and the client's credentials. Nothing is sent. */
+  preview(
+    tableName: string,
+  ): Promise<{ request: HttpRequest; credentials: { accessKeyId: string; expiration?: Date } }>;
   close(): void;
 }
 

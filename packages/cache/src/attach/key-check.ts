@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from "node:util";
+import type { DescribeTableOutput } from "@aws-sdk/client-dynamodb";
+import { LRUCache } from "lru-cache";
+import type { Attributes } from "../aws/ports.ts";
+import type { Core } from "../core.ts";
+import { UnstaleError } from "../errors.ts";
+import { type Attempt, routeOf } from "./attempt.ts";
+import { hasKeyValues } from "./key-values.ts";
+
+// A put does not say which of its attributes are the key, so a wrong `key` would invalidate the wrong entry. DynamoDB is
+// therefore asked, beside the first write that goes by each route.
+
+const MAX_ROUTES = 1000;
+
+/** `unordered`: the names are right, and either may be the partition key. */
+export type Verdict = "right" | "unordered" | "wrong" | "unknown";
+
+/** Compares one table's `key` option with the table, and tells once of a problem. */
+export class KeyCheck {
+  readonly #core: Core;
+  readonly #names: readonly string[];
+  readonly #verdicts = new LRUCache<string, Promise<Verdict>>({ max: MAX_ROUTES });
+  readonly #told = new Set<Verdict>();
+
+  constructor(core: Core, names: readonly string[]) {
+    this.#core = core;
+    this.#names = names;
+  }
+
+  /** Never throws. `item` is one that the attempt names. */
+  verdict(attempt: Attempt, address: string, item: Attributes): Promise<Verdict> {
+    const { clock, settings } = this.#core;
+    const route = JSON.stringify([routeOf(attempt.request), address]);
+    const verdict =
+      this.#verdicts.get(route) ??
+      clock.within(settings.tableTimeoutMs, this.#ask(attempt, address, item)).catch(() => {
+        this.#verdicts.delete(route);
+        return "unknown" as const;
+      });
+    this.#verdicts.set(route, verdict);
+    return verdict;
+  }
+
+  async #ask(attempt: Attempt, TableName: string, item: Attributes): Promise<Verdict> {
+    let described: DescribeTableOutput;
+    try {
+      described = await attempt.call("DescribeTable", { TableName });
+    } catch (error) {
+      if (!hasKeyValues(item, this.#names)) throw error;
+      // Many roles may read a table and not describe it. DynamoDB takes a get only by the whole key.
+      await attempt.call("GetItem", {
+        TableName,
+        Key: Object.fromEntries(this.#names.map((name) => [name, item[name]])),
+      });
+      return "unordered";
+    }
+    const schema = described.Table?.KeySchema ?? [];
+    const names = ["HASH", "RANGE"].flatMap(
+      (type) => schema.find(({ KeyType }) => KeyType === type)?.AttributeName ?? [],
+    );
+    if (isDeepStrictEqual(names, this.#names)) return "right";
+    this.tellWrong(TableName, `is ${JSON.stringify(names)}`);
+    return "wrong";
+  }
+
+  tellWrong(address: string, truth: string): void {
+    const given = JSON.stringify(this.#names);
+    this.#tell("wrong", `${address} is attached with key ${given}, but its key ${truth}; correct \`key\``);
+  }
+
+  tellUnknown(address: string): void {
+    const remedy = "check `key`, and allow dynamodb:DescribeTable";
+    this.#tell("unknown", `DynamoDB did not confirm the key of ${address}, so a write cleared its cache; ${remedy}`);
+  }
+
+  #tell(verdict: Verdict, message: string): void {
+    if (this.#told.has(verdict)) return;
+    this.#told.add(verdict);
+    const error = new UnstaleError("INVALID_OPTION", message);
+    this.#core.settings.emit({ type: "error", during: "checking an attached table's key", error });
+  }
+}

@@ -1,0 +1,70 @@
+import { hash } from "node:crypto";
+import type { DynamoPort, LazyPort } from "../aws/ports.ts";
+import type { Core } from "../core.ts";
+import { fromEnvironment } from "../settings.ts";
+import type { AttachedTable } from "./attached-table.ts";
+import { type Route, routeOf } from "./attempt.ts";
+import type { HttpRequest } from "./sdk.ts";
+
+// A name may mean another table in each region, account and endpoint. The home table is the one that the cache's own
+// client reaches, and its entries have the ids that `cache.table` uses. Those of any other have its place before them.
+
+/** An item's id never starts like this: after its "[" comes S, N or B. */
+const AWAY = "[@";
+const PLACE_CHARS = 34;
+
+/** How long before they expire the SDK asks for credentials again, and does so for every request. */
+const REFRESH_MS = 300_000;
+const RECHECK_MS = 1000;
+
+export function withoutPlace(id: string): string {
+  return id.startsWith(AWAY) ? id.slice(PLACE_CHARS) : id;
+}
+
+/** Says whose entries a request may be answered from. */
+export class Places {
+  readonly #core: Core;
+  readonly #port: LazyPort<DynamoPort>;
+  #home: Promise<Route> | undefined;
+  #homeUntil = 0;
+  #ownKeyId: string | undefined;
+  #toldOfForeign = false;
+
+  constructor(core: Core, port: LazyPort<DynamoPort>) {
+    this.#core = core;
+    this.#port = port;
+  }
+
+  /** What the ids start with, or undefined if the request's credentials get no cached reads. */
+  async of({ name, attachment }: AttachedTable, request: HttpRequest): Promise<string | undefined> {
+    const { address, anyCredentials } = attachment;
+    const { endpoint, accessKeyId } = routeOf(request);
+    if (accessKeyId === undefined) return undefined;
+    if (!this.#home || this.#core.runtime.wallMs() >= this.#homeUntil) this.#home = this.#findHome();
+    const home = await this.#home;
+    const own = accessKeyId === home.accessKeyId;
+    if (own && endpoint === home.endpoint && address === name) return "";
+    if (own || anyCredentials || accessKeyId === fromEnvironment("AWS_ACCESS_KEY_ID")) {
+      // Each container has an own key of its own, all in one account. Of any other key, not even the account is known.
+      const place = JSON.stringify([endpoint, address, own || accessKeyId]);
+      return (AWAY + hash("sha256", place)).slice(0, PLACE_CHARS);
+    }
+    if (!this.#toldOfForeign) this.#core.settings.emit({ type: "foreign-credentials", table: name });
+    this.#toldOfForeign = true;
+    return undefined;
+  }
+
+  async #findHome(): Promise<Route> {
+    const { runtime, settings } = this.#core;
+    this.#homeUntil = runtime.wallMs() + RECHECK_MS;
+    const { request, credentials } = await (await this.#port.get()).preview(settings.controlTable as string);
+    const { endpoint, accessKeyId } = routeOf(request);
+    const refreshAt = (credentials.expiration?.getTime() ?? Number.POSITIVE_INFINITY) - REFRESH_MS;
+    // Credentials that are asked for on every request, or that middleware put in, may be one tenant's.
+    if (refreshAt > runtime.wallMs()) {
+      this.#homeUntil = refreshAt;
+      if (accessKeyId === credentials.accessKeyId) this.#ownKeyId = accessKeyId;
+    }
+    return { endpoint, accessKeyId: this.#ownKeyId };
+  }
+}
