@@ -46,6 +46,53 @@ test("stock that has reservations is kept, even if the first comes in the middle
   expect(await desk.command("import in.csv")).toMatchObject({ unchanged: 1, err: kept });
 });
 
+test("a blank or missing stock is 0 for a new product, and no change for an old one", async () => {
+  const desk = await openDesk(services);
+  await desk.load(`${HEADER}\nblank,Mug,1,\nold,Mug,1,7`);
+  await desk.load('{"id":"missing","name":"Mug","price":1}', "", "in.jsonl");
+  expect(await desk.load(`${HEADER}\nold,Cup,1,`)).toMatchObject({ code: 0, updated: 1 });
+  expect(await desk.load("id,stock\nold,")).toMatchObject({ code: 0, unchanged: 1 });
+  expect((await desk.products()).map(({ stock }) => stock)).toEqual([0, 0, 7]);
+});
+
+test.each(["csv", "jsonl"])("an old %s export does not undo a sale", async (format) => {
+  const desk = await openDesk(services);
+  await desk.load(`${HEADER}\nsold,Mug,1,10\nunsold,Mug,1,10`);
+  await desk.command(`export old.${format}`);
+  await desk.load("id,stock\nsold,9");
+  const edited = desk
+    .read(`old.${format}`)
+    .replaceAll("Mug", "Cup")
+    .replace(/(?<=,|"stock":)10,/g, "20,");
+  const stocks = async () => (await desk.products()).map(({ name, stock }) => `${name} ${stock}`);
+
+  const kept = expect.stringContaining('kept the stock of "sold", which has changed since the row was exported');
+  const result = await desk.load(edited, "", `old.${format}`);
+  expect(result).toMatchObject({ code: 0, stockKept: 1, stockReplaced: 1, err: kept });
+  expect(await stocks()).toEqual(["Cup 9", "Cup 20"]);
+  await desk.command(`import old.${format} --overwrite-stock`);
+  expect(await stocks()).toEqual(["Cup 20", "Cup 20"]);
+});
+
+test("a shop's export does not undo a sale when it is loaded again, even one in the middle of the write", async () => {
+  const [desk, api] = [await openDesk(services, shop.table), shop.container()];
+  const exportWith = (price, stock) => `SKU,Title,Price,Qty\nagain,Mug,${price},${stock}`;
+  const product = async () => (await api("GET", "/products/again")).json;
+  await desk.load(exportWith(1, 10));
+  const write = services.table.hold(writeOf("again"));
+  const importing = desk.load(exportWith(2, 10));
+  await write.reached;
+  await api("PATCH", "/products/again", { body: { stock: 9 } });
+  write.release();
+  expect(await importing).toMatchObject({ code: 0, updated: 1, stockKept: 1 });
+  expect(await product()).toMatchObject({ price: "2.00", stock: 9 });
+
+  expect(await desk.load(exportWith(2, 30))).toMatchObject({ stockReplaced: 1 });
+  await api("PATCH", "/products/again", { body: { stock: 29 } });
+  await desk.load("SKU,Qty\nagain,30");
+  expect((await product()).stock).toBe(30);
+});
+
 test("a dry run foretells the import, and only reads", async () => {
   const desk = await openDesk(services);
   await desk.load(manyRows(2));

@@ -7,11 +7,12 @@ import * as z from "zod";
 import { messageOf } from "../../cache/src/errors.ts";
 import { count, UsageError } from "../../cli/src/outcome.ts";
 import { toItem } from "../../functions/src/catalog/dynamo.ts";
-import { type Product, REQUIRED, toProduct } from "../../functions/src/catalog/product.ts";
+import { type Product, toProduct } from "../../functions/src/catalog/product.ts";
 import { writeCell } from "./cells.ts";
 import { checkRow } from "./check-row.ts";
 import { Checkpoint, cannotResume } from "./checkpoint.ts";
 import { identityOf, type Job, pace, productsTableOf, type Result } from "./job.ts";
+import { NEEDED_TO_CREATE } from "./load-product.ts";
 import { COLUMNS, describeFaults, type Format, formatOf, shown } from "./row.ts";
 
 const MAX_PAGE_ITEMS = 1000;
@@ -118,7 +119,7 @@ function toTable(rows: string[][], format: Format): string {
 /** Other programs can store what the API would not. Such an item is exported as it is. */
 function warningFor(product: Product): string | undefined {
   const checked = checkRow({ values: toJson(product) });
-  const absent = REQUIRED.filter((field) => product[field] === undefined);
+  const absent = NEEDED_TO_CREATE.filter((field) => product[field] === undefined);
   const faults = "faults" in checked ? checked.faults : absent.map((field) => ({ field, detail: "is missing" }));
   if (faults.length === 0) return undefined;
   return `Warning: ${shown(product.id)} needs mending before it can be imported: ${describeFaults(faults)}`;

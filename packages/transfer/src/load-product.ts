@@ -4,47 +4,70 @@ import type { Stage } from "../../cli/src/stage.ts";
 import type { Catalog } from "../../functions/src/catalog/catalog.ts";
 import { toItem } from "../../functions/src/catalog/dynamo.ts";
 import { listAttributes, listedAt } from "../../functions/src/catalog/list-index.ts";
-import { counterOf, type Item, missing, REQUIRED, toProduct } from "../../functions/src/catalog/product.ts";
+import { type Item, missing, toProduct } from "../../functions/src/catalog/product.ts";
 import { type Fields, saveProduct } from "../../functions/src/catalog/product-writes.ts";
+import type { ProductRow } from "./check-row.ts";
 import { productsTableOf } from "./job.ts";
+import { reasonToKeepStock } from "./stock-rule.ts";
 
-export type Outcome =
-  | { kind: "created" | "updated" | "unchanged" /** The row has a stock that was not applied. */; stockKept?: boolean }
-  | { kind: "refused"; cause: string };
+/** A stock that is missing is 0. */
+export const NEEDED_TO_CREATE = ["name", "price"] as const;
+
+export interface Outcome {
+  readonly kind: "created" | "updated" | "unchanged" | "repeated" | "skipped" | "refused";
+  /** Why it was refused. */
+  readonly cause?: string;
+  /** Why the row's stock was not written, although it differs. */
+  readonly stockKept?: string;
+  readonly stockReplaced?: boolean;
+}
 
 /** Throws only for a fault that other rows would meet too. */
-export type LoadProduct = (id: string, fields: Fields) => Promise<Outcome>;
+export type LoadProduct = (row: ProductRow) => Promise<Outcome>;
 
-function outcomeOf(id: string, fields: Fields, current: Item | undefined): Outcome {
-  if (!current) {
-    const absent = REQUIRED.filter((field) => fields[field] === undefined);
-    if (absent.length === 0) return { kind: "created" };
-    return { kind: "refused", cause: `${missing(id)}, and making one also takes ${absent.join(" and ")}` };
-  }
-  const product = toProduct(current);
-  const stored: Item = { ...product, price: product.price && Number(product.price) };
+/** `importedStock` is no field of the API. It lets a later import see that a row's stock is old news. */
+type Changes = Fields & { importedStock?: number };
+
+/** What the row does to the product as it is now. */
+function plan(row: ProductRow, current: Item | undefined, overwriteStock: boolean): Outcome & { changes: Changes } {
+  const { id, fields } = row;
   const { stock, ...others } = fields;
-  const counted = counterOf(current) !== undefined;
-  const same = Object.entries(counted ? others : fields).every(
-    ([field, value]) => (value ?? undefined) === stored[field],
-  );
+  const withStock = stock === undefined ? others : { ...fields, importedStock: stock };
+  if (!current) {
+    const absent = NEEDED_TO_CREATE.filter((field) => fields[field] === undefined);
+    if (absent.length === 0) return { kind: "created", changes: { stock: 0, ...withStock } };
+    return { kind: "refused", cause: `${missing(id)}, and making one also takes ${absent.join(" and ")}`, changes: {} };
+  }
+
+  const product = toProduct(current);
+  const stockDiffers = stock !== undefined && stock !== product.stock;
+  const stockKept = stockDiffers ? reasonToKeepStock(row, current, overwriteStock) : undefined;
+  const stockReplaced = stockDiffers && !stockKept;
+  const stored: Item = { ...product, price: product.price && Number(product.price) };
+  const othersSame = Object.entries(others).every(([field, value]) => (value ?? undefined) === stored[field]);
   const time = listedAt(current);
   const listed = time !== undefined && current.listShard === listAttributes(id, time).listShard;
-  const stockKept = counted && stock !== undefined && stock !== product.stock;
-  return { kind: same && listed ? "unchanged" : "updated", stockKept };
+  const kind = othersSame && !stockReplaced && listed ? "unchanged" : "updated";
+  return { kind, stockKept, stockReplaced, changes: stockKept ? others : withStock };
 }
 
 /** Its writes skip the lease wait, so the caller waits once for them all. */
-export function writeTo(catalog: Catalog): LoadProduct {
+export function writeTo(catalog: Catalog, overwriteStock: boolean): LoadProduct {
   const holdBack = new Error("not written");
-  return async (id, fields) => {
+  return async (row) => {
     let outcome: Outcome = { kind: "unchanged" };
+    // The changes depend on the stored product, so they are filled in anew each time that the write reads it.
+    const changes: Changes = {};
     const decide = (current: Item | undefined) => {
-      outcome = outcomeOf(id, fields, current);
-      if (outcome.kind === "unchanged" || outcome.kind === "refused") throw holdBack;
+      const planned = plan(row, current, overwriteStock);
+      outcome = planned;
+      if (planned.kind === "unchanged" || planned.kind === "refused") throw holdBack;
+      delete changes.stock;
+      delete changes.importedStock;
+      Object.assign(changes, planned.changes);
     };
     try {
-      await saveProduct(catalog, id, fields, decide, { wait: false, keepReservedStock: true });
+      await saveProduct(catalog, row.id, changes, decide, { wait: false, keepReservedStock: true });
     } catch (error) {
       if (isAboutOneItem(error)) return { kind: "refused", cause: error.message };
       if (error !== holdBack) throw error;
@@ -53,15 +76,15 @@ export function writeTo(catalog: Catalog): LoadProduct {
   };
 }
 
-export function previewOn(stage: Stage): LoadProduct {
-  return async (id, fields) => {
+export function previewOn(stage: Stage, overwriteStock: boolean): LoadProduct {
+  return async (row) => {
     const read = new GetItemCommand({
       TableName: productsTableOf(stage),
-      Key: { id: { S: id } },
+      Key: { id: { S: row.id } },
       ConsistentRead: true,
     });
     const { Item } = await stage.dynamo.send(read);
-    return outcomeOf(id, fields, Item && toItem(Item));
+    return plan(row, Item && toItem(Item), overwriteStock);
   };
 }
 

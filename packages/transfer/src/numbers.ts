@@ -4,10 +4,12 @@ import { BadCell } from "./row.ts";
 export const DECIMAL_MARKS = ["point", "comma"] as const;
 export type DecimalMark = (typeof DECIMAL_MARKS)[number];
 
-/** What is known of a file's decimal mark: the operator stated it, or all its other numbers imply it. */
+/** What is known of a file's numbers. Its decimal mark is stated by the operator, or implied by all of them. */
 export interface Notation {
   readonly stated?: DecimalMark;
   readonly implied?: DecimalMark;
+  /** Whether its prices are in hundredths. */
+  readonly cents?: boolean;
 }
 
 const MAX_LENGTH = 64;
@@ -80,4 +82,12 @@ export function readNumber(text: string, decimals: number, { stated, implied }: 
   );
   if (thousands) return thousands.value;
   throw new BadCell(`could be ${first.value} or ${second.value}. Pass --decimal point or --decimal comma`);
+}
+
+export function readPrice(text: string, notation: Notation): string {
+  if (!notation.cents) return readNumber(text, 2, notation);
+  const cents = readNumber(text, 0, notation);
+  // 19.00 is a whole number too, but whoever wrote it did not mean 19 cents.
+  if (!/^\d+$/.test(cents) || /[.,]\d\d?(?!\d)/.test(text)) throw new BadCell("is not a whole number of cents");
+  return cents.padStart(3, "0").replace(/\d\d$/, ".$&");
 }

@@ -4,6 +4,7 @@ import { explain, UsageError } from "../../cli/src/outcome.ts";
 import { Stage } from "../../cli/src/stage.ts";
 import { findTarget } from "../../cli/src/target.ts";
 import { type Host, printable, Terminal } from "../../cli/src/terminal.ts";
+import { FIELDS, type GivenColumns } from "./csv/layout.ts";
 import { exportCatalog } from "./export.ts";
 import { importCatalog } from "./import.ts";
 import type { Job, Result } from "./job.ts";
@@ -26,6 +27,14 @@ function encoding(label: string): string {
   } catch {
     throw new InvalidArgumentError("It must be a name such as utf-8, utf-16le, windows-1252 or shift_jis.");
   }
+}
+
+function column(text: string, earlier: GivenColumns = {}): GivenColumns {
+  const [, name = "", heading = ""] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
+  const field = FIELDS.find((known) => known === name.trim().toLowerCase());
+  if (!field) throw new InvalidArgumentError(`It must be like price="Net price", for one of ${FIELDS.join(", ")}.`);
+  if (field in earlier) throw new InvalidArgumentError(`The column for ${field} is already named.`);
+  return { ...earlier, [field]: heading.trim().replace(/^"(.*)"$/s, "$1") };
 }
 
 function choice(flags: string, description: string, choices: readonly string[]): Option {
@@ -93,6 +102,9 @@ export async function run(args: readonly string[], host: Host, signal: AbortSign
   add("import", 500, importCatalog)
     .description("Creates and updates products from a file. It deletes none.")
     .option("--dry-run", "report what would happen, and write nothing")
+    .option("--column <field=heading>", 'the column of a field, as in price="Net price"; may be repeated', column)
+    .option("--cents", "the prices are in cents")
+    .option("--overwrite-stock", "write the file's stock even where the product's is newer")
     .option("--encoding <name>", "the file's encoding", encoding, "utf-8")
     .addOption(choice("--decimal <mark>", "the decimal mark of a CSV file's numbers", DECIMAL_MARKS));
 

@@ -1,5 +1,5 @@
 import { extname } from "node:path";
-import { UsageError } from "../../cli/src/outcome.ts";
+import { count, UsageError } from "../../cli/src/outcome.ts";
 import { REQUIRED } from "../../functions/src/catalog/product.ts";
 import type { FieldError } from "../../functions/src/problem.ts";
 
@@ -13,6 +13,8 @@ export type Column = (typeof COLUMNS)[number];
 export const MAX_ROW_LENGTH = 1_000_000;
 export const LINE_END = /\r\n|\n|\r/g;
 
+/** Each id is held in memory. */
+const MAX_ROWS = 2_000_000;
 const LONGEST_SHOWN = 60;
 const EXTENSIONS: Record<string, Format> = {
   ".csv": "csv",
@@ -31,6 +33,12 @@ export interface Row {
   readonly values: Record<string, unknown>;
   /** Why it cannot be read at all. */
   readonly fault?: string;
+  /** It is no product, and nothing is wrong with that. */
+  readonly skipped?: boolean;
+  /** Sentences on how it was read. The operator is told each once, with its lines. */
+  readonly remarks?: readonly string[];
+  /** Where that has a column of its own. */
+  readonly currency?: string;
 }
 
 /** What is wrong with one field of a row, or with the row as a whole. */
@@ -47,6 +55,21 @@ export function formatOf(path: string, given: Format | undefined): Format {
   const format = given ?? EXTENSIONS[extension];
   if (!format) throw new UsageError(`${path} does not end in .csv, .tsv or .jsonl. Pass --format.`);
   return format;
+}
+
+export function checkRowCount(rows: number): void {
+  if (rows > MAX_ROWS) throw new UsageError(`The file has over ${count(MAX_ROWS, "row")}. Split it.`);
+}
+
+/** A copy to keep for long. A cell is a slice of the file's text, and would hold megabytes of it in memory. */
+export function detached<T>(value: T): T {
+  return structuredClone(value);
+}
+
+/** The first few items, and how many of `total` are left out. */
+export function listed(items: readonly (string | number)[], most: number, total = items.length): string {
+  const first = items.slice(0, most).join(", ");
+  return total > most ? `${first} and ${(total - most).toLocaleString("en")} more` : first;
 }
 
 export function shown(value: unknown): string {

@@ -9,7 +9,7 @@ import { writeTo } from "./load-product.ts";
 const CLOCK_MARGIN_MS = 10;
 
 /** The catalog as its functions open it, but on the stage's settings. */
-export async function openWriter(stage: Stage) {
+export async function openWriter(stage: Stage, overwriteStock: boolean) {
   const { redisUrl: url, redisToken: token, namespace, controlTable = false, retryQueueUrl = false } = stage.target;
   if (!url || !token) throw new UsageError("Set UPSTASH_REDIS_REST_URL and UPSTASH_REDIS_REST_TOKEN.");
   const { leaseMs, trustMs, redisTimeoutMs, tableTimeoutMs } = (await stage.join({ needsRedis: false })).settings;
@@ -36,7 +36,7 @@ export async function openWriter(stage: Stage) {
     },
   );
   return {
-    loadProduct: writeTo(catalog),
+    loadProduct: writeTo(catalog, overwriteStock),
     /** The wait that every write skipped. After it, each container sees them all. */
     async finish(): Promise<void> {
       await sleep(leaseMs + (missedRedis ? trustMs : 0) + CLOCK_MARGIN_MS);

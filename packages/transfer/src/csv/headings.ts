@@ -1,0 +1,110 @@
+// The one table of what shops call their columns.
+import { withoutCurrency } from "../numbers.ts";
+import { COLUMNS, type Column } from "../row.ts";
+
+/**
+ * For each role that a column can have, patterns of its heading from the best to the worst. The alternatives within one
+ * pattern are equally good. Case, spaces and punctuation do not matter, and ¤ stands for a currency.
+ */
+const HEADINGS = {
+  sku: [
+    "(variant|product|item|seller)? sku|product code sku",
+    "(product|item|article|stock) (code|number|no)|reference|custom label( sku)?",
+    "code|part number",
+  ],
+  variantId: ["variant id|token"],
+  productId: ["id", "(product|item|listing) id"],
+  name: ["name", "title", "(product|item) (name|title)|post title", "product", "item"],
+  price: [
+    "price",
+    "(regular|variant) price ¤?|price ¤|price (tax )?(ex|in)(c|cl|cluded|cluding)( tax| vat)?|.+ channel price amount",
+    "(product|item|base|selling|sales|start|current) price ¤?|price regular",
+    "(unit|retail|list) price ¤?",
+  ],
+  stock: [
+    "stock",
+    "(variant )?(inventory|stock) (qty|quantity)|(current )?stock( level| on hand| count)?|current quantity.*|.+ warehouse quantity",
+    "quantity|qty|inventory|(quantity |qty )?on hand|(quantity|qty|units) (available|in stock)|available (quantity|qty)",
+  ],
+  category: [
+    "category",
+    "(product )?categories( x,y,z)?",
+    "product category( 1)?|category name|category slugs",
+    "collection|product collection title",
+    "(product |custom product )?type",
+  ],
+  description: [
+    "description",
+    "body( html)?|(product|item|plain|long) description|post content",
+    "short description|summary",
+  ],
+  createTime: ["create time"],
+  updateTime: ["update time"],
+
+  /** What the rows of one product share. */
+  handle: ["(url |product )?handle( id)?", "slug"],
+  /** The SKU or id of a variant's product. */
+  parent: ["parent( sku| id)?"],
+  /** What sets a variant apart, such as its size. */
+  options: ["(variant )?option \\d value|option value \\d|option values|product option (choices|description) \\d"],
+  /** All of a variant's options in one cell. */
+  variantName: ["variation name|variant (title|name)", "options|(relationship|variation) details"],
+  /** The options of a row that has a parent. In other rows they only describe the product. */
+  attributes: ["attribute \\d+ values?"],
+  /** Whether the row is a product, a group of them, a variant or an image. */
+  kind: ["field type|item( type)?", "(product )?type"],
+  status: ["(product )?status", "published( on online store)?|(is )?visible"],
+  currency: ["currency( code)?"],
+  salePrice: ["(sale|special) price|price sale"],
+  discount: ["discount (amount|percent|value)"],
+} satisfies Record<string, string[]>;
+
+export type Role = keyof typeof HEADINGS;
+export const ROLES = Object.keys(HEADINGS) as Role[];
+/** Those that a row's id can come from, the best first. */
+export const ID_ROLES = ["sku", "variantId", "handle", "productId"] as const;
+
+/** No heading in the table comes near this, and a whole line that is taken for one must not take long to match. */
+const MAX_HEADING_LENGTH = 200;
+
+/** As in "Price North America [USD]". */
+const REGION = /(?<=PRICE) .+(?=\[[A-Z]{3}\]$)/;
+
+const PATTERNS = new Map(
+  ROLES.map((role) => [role, HEADINGS[role].map((source) => new RegExp(`^(?:${source.replaceAll(" ", "")})$`))]),
+);
+
+export function plain(heading: string): string {
+  return heading
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/\[non editable\]|[\s"*:#./()[\]_\p{Cf}-]/gu, "");
+}
+
+/** For each role that the heading can have, how well it fits. The best rank is 0. */
+export function ranksOf(heading: string): Map<Role, number> {
+  const ranks = new Map<Role, number>();
+  if (heading.length > MAX_HEADING_LENGTH) return ranks;
+  const [name, bare] = [plain(heading), plain(withoutCurrency(heading.toUpperCase().replace(REGION, " ")))];
+  const spellings = bare === name ? [name] : [name, `${bare}¤`];
+  for (const [role, patterns] of PATTERNS) {
+    const rank = patterns.findIndex((pattern) => spellings.some((spelling) => pattern.test(spelling)));
+    if (rank >= 0) ranks.set(role, rank);
+  }
+  return ranks;
+}
+
+/** The field whose own name this is. "Price (€)" is the price, but "Price (cents)" is not. */
+export function fieldNamed(heading: string): Column | undefined {
+  const name = plain(heading);
+  const field = COLUMNS.find((known) => known.toLowerCase() === name);
+  return field ?? (plain(withoutCurrency(heading)) === "price" ? "price" : undefined);
+}
+
+export function inCents(heading: string): boolean {
+  const words = heading
+    .replace(/(?<=[a-z])(?=[A-Z])|(?<=price)/g, " ")
+    .toLowerCase()
+    .split(/[^a-z]+/);
+  return words.some((word) => ["cent", "cents", "pence", "minor"].includes(word));
+}

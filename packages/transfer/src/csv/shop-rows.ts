@@ -1,0 +1,89 @@
+// Makes one product of each priced row in a shop's export.
+import { type Row, shown } from "../row.ts";
+import type { Layout } from "./layout.ts";
+import type { CsvRecord } from "./records.ts";
+import { ShopCells } from "./shop-cells.ts";
+import { idOf } from "./shop-ids.ts";
+import { type Parent, ParentFinder, type Relations } from "./variants.ts";
+
+/** The API's limits. */
+const MAX_LENGTHS = { name: 200, category: 100, description: 8000 } as const;
+const VARIANT_ROLES = ["handle", "parent", "options", "variantName"] as const;
+const UNCOUNTED_STOCK = /^(in[ _]?stock|unlimited|parent|not stocked)$/i;
+const NO_STOCK = /^(out[ _]?of[ _]?stock|'?-\d+(\.0+)?)$/i;
+const HIDDEN = /^(draft|archived|proposed|rejected|false|no|0|'?-1)$/i;
+
+/** The function that it returns must be given every record, in order. */
+export function shopRowReader(layout: Layout, relations: Relations): (record: CsvRecord) => Row {
+  const finder = new ParentFinder(relations.distantParents);
+  return ({ line, cells: texts, fault }) => {
+    const cells = new ShopCells(texts, layout);
+    const parent = finder.parentOf(cells);
+    if (fault) return { line, values: {}, fault };
+    const reason = reasonToSkip(cells, layout);
+    if (reason) return { line, values: {}, skipped: true, remarks: [reason] };
+
+    const { id, remark } = idOf(cells, parent, relations.sharedSkus);
+    const remarks = [...(remark ? [remark] : []), ...remarksOn(cells, layout)];
+    const values: Record<string, string | undefined> = {
+      id,
+      name: nameOf(cells, parent),
+      price: cells.price,
+      stock: stockOf(cells, remarks),
+      category: cells.category === "" && parent ? parent.category : cells.category,
+      description: cells.text("description") === "" && parent ? parent.description : cells.text("description"),
+      updateTime: cells.text("updateTime"),
+    };
+    for (const [field, maxLength] of Object.entries(MAX_LENGTHS)) {
+      const text = values[field] ?? "";
+      if (text.length <= maxLength) continue;
+      values[field] = `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+      remarks.push(`The ${field} is cut to ${maxLength} characters.`);
+    }
+    return { line, values, remarks, currency: cells.text("currency") };
+  };
+}
+
+function reasonToSkip(cells: ShopCells, { columns }: Layout): string | undefined {
+  const { price, kind } = cells;
+  const onlyGroups = "Skipped, as only adding an image or grouping variants.";
+  // A group's price of zero stands for "that of its members".
+  if (kind === "group" && price !== undefined && !cells.hasAmount("price")) return onlyGroups;
+  if (price) return undefined;
+  const namesNothing = !cells.name && !cells.code("sku") && !cells.text("stock") && cells.options.length === 0;
+  if (namesNothing) return onlyGroups;
+  // In a plain list, a blank price is a mistake, and the row is refused.
+  const hasVariants = kind !== undefined || VARIANT_ROLES.some((role) => columns[role].length > 0);
+  return price === "" && hasVariants ? "Skipped, as having no price." : undefined;
+}
+
+function nameOf(cells: ShopCells, parent: Parent | undefined): string | undefined {
+  const { name, options } = cells;
+  const productName = name || parent?.name;
+  if (!productName) return name;
+  const namesItsOptions = cells.code("parent") && productName !== parent?.name;
+  return options.length === 0 || namesItsOptions ? productName : `${productName} - ${options.join(" / ")}`;
+}
+
+function stockOf(cells: ShopCells, remarks: string[]): string | undefined {
+  const stock = cells.text("stock");
+  if (UNCOUNTED_STOCK.test(stock ?? "")) {
+    remarks.push("The stock is no number, and counts as blank.");
+    return "";
+  }
+  if (!NO_STOCK.test(stock ?? "")) return stock;
+  remarks.push("The stock is sold out or below zero, and counts as 0.");
+  return "0";
+}
+
+function remarksOn(cells: ShopCells, { columns, headings }: Layout): string[] {
+  const remarks: string[] = [];
+  const [salePrice] = columns.salePrice;
+  if (salePrice !== columns.price[0] && cells.hasAmount("salePrice")) {
+    const option = `--column price=${shown(headings[salePrice ?? -1])}`;
+    remarks.push(`The regular price is loaded, not the sale price. For that, pass ${option}.`);
+  }
+  if (cells.hasAmount("discount")) remarks.push("The price is loaded without its discount.");
+  if (HIDDEN.test(cells.text("status") ?? "")) remarks.push("Not published in the shop, but loaded like any other.");
+  return remarks;
+}
