@@ -19,7 +19,7 @@ test("while the table throttles, cached products are served and the rest get 503
 });
 
 test("a POST with an unknown outcome says so, and where to look", async () => {
-  const gate = services.table.hold({ operation: "UpdateItem", table }, "after");
+  const gate = services.table.hold({ operation: "TransactWriteItems", table }, "after");
   const posted = api("POST", "/products", { body: mug });
   await gate.reached;
   services.table.fail("error", { table });

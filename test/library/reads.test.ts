@@ -3,6 +3,7 @@ import { NumberValueImpl } from "@aws-sdk/util-dynamodb";
 import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
+import { lossy } from "./lossy.ts";
 import { createWorld, freeze, services, useServices } from "./world.ts";
 
 useServices();
@@ -147,12 +148,15 @@ describe("values", () => {
       map: new Map([[1n, { list: [undefined, Number.NaN] }]]),
       buffer: Buffer.from("hi"),
       none: null,
+      odd: [-0, Object.assign(Array(3), { 1: "gaps" }), "\ud800", Uint8Array.of(1, 2, 3).subarray(1)],
+      bare: Object.assign(Object.create(null), { at: new Date(1) }),
     };
     const loader = (caller) =>
       world.cache(caller).loader({ name: "typed", load: (key) => (key === "null" ? null : value) });
     const b = loader("b");
     for (const read of [await loader("a").get("k"), await b.get("k"), await b.get("k")]) {
       expect(read).toStrictEqual(value);
+      expect([Object.getPrototypeOf(read.bare), read.odd[3].buffer.byteLength]).toEqual([null, 2]);
       read.at.setTime(9);
       read.map.clear();
     }
@@ -165,7 +169,7 @@ describe("values", () => {
   test.each([
     [{ owner: new (class Person {})() }, /value\.owner cannot be cached/],
     [{ run: () => 1 }, /value\.run cannot be cached/],
-    [/pattern/, /RegExp cannot be cached/],
+    [/pattern/, /value cannot be cached: it is an instance of RegExp/],
     [cycle, /contains itself/],
   ])("a value that would not come back the same is refused: %#", async (value, message) => {
     const loader = (await createWorld()).cache("a").loader({ name: "odd", load: () => value });
@@ -173,6 +177,17 @@ describe("values", () => {
       code: "UNSUPPORTED_VALUE",
       message: expect.stringMatching(message),
     });
+  });
+
+  test("so is one of which a copy would lose a part, from a loader or from a schema", async () => {
+    const world = await createWorld();
+    const loader = world.cache("a").loader({ name: "lossy", load: (i) => ({ list: [lossy[i]] }) });
+    for (const i of lossy.keys())
+      await expect(loader.get(`${i}`), `${i}`).rejects.toThrow("value.list[0] cannot be cached: it is");
+    await world.outside.put({ id: "a" });
+    const validate = () => ({ value: new (class Prices extends Map {})() });
+    const table = world.container("a", { schema: { "~standard": { validate } } });
+    await expect(table.get({ id: "a" })).rejects.toThrow("an instance of Prices cannot be cached");
   });
 
   test("a damaged entry is a miss", async () => {

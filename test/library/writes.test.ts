@@ -1,6 +1,7 @@
-import { DynamoDBDocumentClient, UpdateCommand } from "@aws-sdk/lib-dynamodb";
+import { DynamoDBDocumentClient, NumberValue, UpdateCommand } from "@aws-sdk/lib-dynamodb";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
+import { lossy } from "./lossy.ts";
 import { createWorld, services, useServices } from "./world.ts";
 
 useServices();
@@ -78,6 +79,118 @@ test("an optimistic update notices a writer that knows nothing of write ids", as
   expect(await updating).toMatchObject({ count: 12 });
 });
 
+describe("a decision guards what it looked at", () => {
+  const fields = (count) => Object.fromEntries(Array.from({ length: count }, (_, i) => [`f${i}`, i]));
+  const cancel = (isPaid) => (order) => ({ status: isPaid(order) ? "paid" : "cancelled" });
+
+  /** Another program sets `paidAt` between the read and the write. */
+  async function paidMeanwhile(write, { item = {}, ...tableOptions } = {}) {
+    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE });
+    const a = world.container("a", tableOptions);
+    await a.put({ ...key, status: "open", ...item });
+    const gate = services.table.hold((call) => isWrite("a")(call) && call.tables.includes(world.name));
+    const writing = write(a).catch(({ code, written }) => ({ code, written }));
+    await gate.reached;
+    const pay = { UpdateExpression: "SET paidAt = :at", ExpressionAttributeValues: { ":at": 5 } };
+    await DynamoDBDocumentClient.from(services.dynamo).send(
+      new UpdateCommand({ TableName: world.name, Key: key, ...pay }),
+    );
+    const lists = a.cache.loader({ name: "lists", load: () => 1, tags: ["paid"] });
+    await lists.get("paid");
+    gate.release();
+    return { outcome: await writing, stored: await world.outside.get(key), lists };
+  }
+
+  test.each([
+    ["a read", (order) => !order.paidAt, {}],
+    ["in", (order) => !("paidAt" in order), {}],
+    ["hasOwn", (order) => !Object.hasOwn(order, "paidAt"), {}],
+    ["a read of a wide item", (order) => !order.paidAt, { item: fields(400) }],
+    ["a read under a lock", (order) => !order.paidAt, { item: fields(400), lock: true }],
+  ])("`if`, by %s", async (_, isUnpaid, options) => {
+    const { outcome, stored } = await paidMeanwhile((a) => a.delete(key, { if: isUnpaid }), options);
+    expect([outcome, stored.paidAt]).toEqual([{ code: "CONDITION_FAILED", written: "no" }, 5]);
+  });
+
+  test("an update function", async () => {
+    const { stored } = await paidMeanwhile((a) =>
+      a.update(
+        key,
+        cancel((order) => order.paidAt),
+      ),
+    );
+    expect(stored.status).toBe("paid");
+  });
+
+  test("a schema", async () => {
+    const schema = z
+      .object({ id: z.string(), status: z.string(), paidAt: z.number().optional() })
+      .refine(({ status, paidAt }) => !(paidAt && status === "cancelled"));
+    const { outcome, stored } = await paidMeanwhile((a) => a.update(key, { status: "cancelled" }), { schema });
+    expect([outcome, stored.status]).toEqual([{ code: "INVALID_ITEM", written: "no" }, "open"]);
+  });
+
+  test("the tags of a fenced write", async () => {
+    const invalidates = (order) => (order.paidAt ? ["paid"] : []);
+    const { lists } = await paidMeanwhile((a) => a.delete(key), { lock: true, invalidates });
+    expect((await lists.read("paid")).tier).toBe("origin");
+  });
+
+  test.each([false, true])(
+    "an update function may copy the item, and says if that misled it (lock: %s)",
+    async (lock) => {
+      const copying = (order) => ({ ...structuredClone(order), status: "sent" });
+      const harmless = await paidMeanwhile((a) => a.update(key, copying), { lock });
+      expect([harmless.outcome.status, harmless.stored.paidAt]).toEqual(["sent", 5]);
+      const misled = await paidMeanwhile(
+        (a) =>
+          a.update(
+            key,
+            cancel((order) => ({ ...order }).paidAt),
+          ),
+        { lock },
+      );
+      expect(misled.outcome).toEqual({ code: "CONDITION_FAILED", written: "yes" });
+    },
+  );
+
+  test("what cannot be guarded, or does not fit 4 KB, is refused before the write", async () => {
+    const a = (await createWorld()).container("a");
+    await a.put(key);
+    const lacks = (count) => ({ if: (item) => Object.keys(fields(count)).every((name) => !(name in item)) });
+    const refusals = [
+      [() => a.delete(key, { if: (item) => Object.keys(item).length === 1 }), /lists or copies the item/],
+      [() => a.delete(key, lacks(131)), /looked at 131 attributes/],
+      [() => a.update(key, fields(600)), /does not fit DynamoDB's 4 KB/],
+    ];
+    for (const [write, message] of refusals)
+      await expect(write()).rejects.toMatchObject({ written: "no", message: expect.stringMatching(message) });
+    expect(await a.update(key, fields(500), lacks(130))).toEqual({ ...key, ...fields(500) });
+  });
+});
+
+test("an item is stored as it is, or refused", async () => {
+  const a = (await createWorld()).container("a");
+  const cycle = {};
+  cycle.self = cycle;
+  const unfit = [
+    ...lossy,
+    ...[new Map([["a", 1]]), new Date(), Int16Array.of(300), new ArrayBuffer(1), Object("text"), cycle, 2 ** 53],
+    ...[new Set(), new Set(["a", 1]), new Set([1, undefined]), new Set([{}]), [1, undefined, 3], Array(2), [() => 1]],
+  ];
+  await a.put(key);
+  const refused = { code: "INVALID_ITEM", written: "no" };
+  for (const [i, value] of unfit.entries()) {
+    await expect(a.put({ ...key, deep: { value } }), `${i}`).rejects.toMatchObject(refused);
+    await expect(a.update(key, { value }), `${i}`).rejects.toMatchObject(refused);
+  }
+  await expect(a.put(Object.assign(new (class Order {})(), key))).rejects.toMatchObject(refused);
+  const long = NumberValue.from("0.12345678901234567890123");
+  const item = { ...key, map: { constructor: "x" }, numbers: new Set([1, 10n ** 20n, long]) };
+  await a.put({ ...item, zero: -0, bare: Object.create(null), bytes: Buffer.of(1), absent: undefined });
+  expect(await a.get(key)).toEqual({ ...item, zero: 0, bare: {}, bytes: Uint8Array.of(1) });
+});
+
 describe("a lost reply", () => {
   async function containers() {
     const world = await createWorld();
@@ -132,6 +245,35 @@ describe("a lost reply", () => {
     expect(await b.get(key)).toEqual({ ...key, count: 7 });
   });
 
+  test.each([
+    ["a conditional put", (a) => a.put(key, { if: (current) => !current }), "yes"],
+    ["a put", (a) => a.put(key), "yes"],
+    ["an update", (a) => a.update(key, increment), "yes"],
+    ["a fenced put", (a) => a.cache.withLock("job", {}, ({ fence }) => a.put(key, { fence })), "yes"],
+    ["putMany", (a) => a.putMany([key]), "unknown"],
+  ])("does not let %s create again what was deleted meanwhile", async (_, create, expected) => {
+    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE });
+    const isCreate = (call) => isWrite("a")(call) && call.tables.includes(world.name);
+    services.table.fail("drop-reply", isCreate, { times: 1 });
+    const gate = services.table.hold(isCreate, "after");
+    const outcome = create(world.container("a")).then(
+      () => "yes",
+      ({ written }) => written,
+    );
+    await gate.reached;
+    await world.outside.delete(key);
+    gate.release();
+    expect([await outcome, await world.outside.get(key)]).toEqual([expected, undefined]);
+  });
+
+  test("does not apply a write twice to an item that others replace", async () => {
+    const { world, a, b } = await containers();
+    await world.outside.put({ ...key, count: 1 });
+    const replace = () => world.outside.put({ ...key, count: 2 }).then(() => b.update(key, increment));
+    await expect(loseReply("a", () => a.update(key, increment), replace)).rejects.toMatchObject({ written: "unknown" });
+    expect(await b.get(key)).toEqual({ ...key, count: 3 });
+  });
+
   test("does not make putMany undo a later write", async () => {
     const { a, b } = await containers();
     await loseReply(
@@ -145,6 +287,7 @@ describe("a lost reply", () => {
 
 test("a write that may still land is never reported as not written", async () => {
   const a = (await createWorld({ tableTimeout: "300ms" })).container("a");
+  await a.put(key);
   const gate = services.table.hold("UpdateItem");
   const decisions = [increment, () => a.update({ id: "none" }, {})];
   await expect(a.update(key, (current) => decisions.shift()(current))).rejects.toMatchObject({ written: "unknown" });
@@ -153,15 +296,15 @@ test("a write that may still land is never reported as not written", async () =>
 
 test("a write is retried through a reset and a throttle, and says no when it never got in", async () => {
   const a = (await createWorld()).container("a");
-  services.table.fail("reset", "PutItem", { times: 1 });
-  services.table.fail("throttle", "PutItem", { times: 1 });
+  services.table.fail("reset", isWrite("a"), { times: 1 });
+  services.table.fail("throttle", isWrite("a"), { times: 1 });
   await a.put({ ...key, v: 1 });
   await expect(a.put({ ...key, text: "x".repeat(410_000) })).rejects.toMatchObject({
     code: "TABLE_REJECTED",
     written: "no",
   });
   await expect(a.put({ ...key, at: new Date() })).rejects.toMatchObject({ code: "INVALID_ITEM", written: "no" });
-  services.table.fail("throttle", "PutItem");
+  services.table.fail("throttle", isWrite("a"));
   await expect(a.put({ ...key, v: 2 })).rejects.toMatchObject({ code: "UNAVAILABLE", written: "no" });
   expect(await a.get(key)).toEqual({ ...key, v: 1 });
 });

@@ -143,3 +143,21 @@ export function lostDelete(run: Run) {
     await write("writer");
   });
 }
+
+/** The reply to a create is lost, and another program deletes the item before the writer tries again. */
+export function lostCreate(run: Run) {
+  return play(run, async (cloud, fleet) => {
+    const { table } = cloud;
+    const { write, writes } = actors(cloud, fleet);
+    const { serve } = table;
+    table.serve = (...call) => {
+      const reply = serve.apply(table, call);
+      if (!table.items.has("k0")) return reply;
+      table.serve = serve;
+      table.write("k0", undefined, cloud.recorder(undefined));
+      throw new Error("socket hang up");
+    };
+    await write("writer");
+    writes.judge();
+  });
+}

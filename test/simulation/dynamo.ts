@@ -18,6 +18,7 @@ export class MemoryTable {
   throttledShare = 0;
   readonly #world: World;
   readonly #name: string;
+  readonly #appliedTokens = new Set<string>();
 
   constructor(world: World, name: string) {
     this.#world = world;
@@ -33,6 +34,10 @@ export class MemoryTable {
 
   serve(operation: string, input, onChange: OnChange): object {
     if (this.#throttles("call refused")) throw refusal("ProvisionedThroughputExceededException");
+    return this.#run(operation, input, onChange);
+  }
+
+  #run(operation: string, input, onChange: OnChange): object {
     const batch = input.RequestItems?.[this.#name];
     if (/Get|Scan/.test(operation) && !(batch ?? input).ConsistentRead) this.#unsupported("an inconsistent read");
     switch (operation) {
@@ -62,9 +67,24 @@ export class MemoryTable {
         this.write(id, after, onChange);
         return { Attributes: { ALL_NEW: after, ALL_OLD: before }[input.ReturnValues] };
       }
+      case "TransactWriteItems":
+        return this.#transact(input, onChange);
       default:
         return this.#unsupported(operation);
     }
+  }
+
+  #transact({ TransactItems, ClientRequestToken }, onChange: OnChange): object {
+    if (TransactItems.length > 1) this.#unsupported("a transaction of several items");
+    if (this.#appliedTokens.has(ClientRequestToken)) return {};
+    const [[kind, input]] = Object.entries(TransactItems[0]);
+    if (!this.#holds(input, this.items.get((input.Key ?? input.Item).id.S))) {
+      const CancellationReasons = [{ Code: "ConditionalCheckFailed" }];
+      throw Object.assign(refusal("TransactionCanceledException"), { CancellationReasons });
+    }
+    this.#run(`${kind}Item`, input, onChange);
+    this.#appliedTokens.add(ClientRequestToken);
+    return {};
   }
 
   #scan({ Segment, TotalSegments, ExclusiveStartKey }): object {

@@ -1,5 +1,6 @@
 import {
   frozenRenewal,
+  lostCreate,
   lostDelete,
   movedMeanwhile,
   pageOfOvertakenItem,
@@ -175,8 +176,17 @@ export const MUTANTS: Record<string, Mutant> = {
     { tableWeather: { ...SLOW, loss: 0.1 }, writes: ["putMany"], writeEveryMs: 50, readEveryMs: 500 },
     { symptom: /applied twice/ },
   ),
+  "create-once": mutant(
+    [
+      "table/commit.ts",
+      "await dynamo.attempt(operation, input)",
+      "await dynamo.attempt(operation, { ...input, ClientRequestToken: runtime.token() })",
+    ],
+    { writes: ["put"], controlTable: false },
+    { story: lostCreate, symptom: /applied twice/ },
+  ),
   "doubtful-delete": mutant(
-    ["table/commit.ts", "descendsFrom(current, undefined)", "true"],
+    ["table/write-ids.ts", "historyOf(current).includes(NOTHING)", "true"],
     { writes: ["delete"], controlTable: false },
     { story: lostDelete, symptom: /false outcome/ },
   ),

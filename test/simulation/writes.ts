@@ -1,4 +1,3 @@
-import { WRITE_IDS } from "../../packages/cache/src/table/payload.ts";
 import type { App } from "./app.ts";
 import type { Cloud, Errand } from "./cloud.ts";
 import type { Fleet } from "./fleet.ts";
@@ -68,23 +67,10 @@ export class Writes {
       for (const id of write.ids) {
         const [first, second] = write.changes.filter((change) => change.id === id);
         const lie = first && write.written === "no";
-        if ((second || lie) && this.#leftNoTrace(write, first)) world.count("limit: a write's trace was erased");
-        else if (second) world.fail(`applied twice: ${write.kind} of ${id}`);
+        if (second) world.fail(`applied twice: ${write.kind} of ${id}`);
         else if (lie) world.fail(`false outcome: ${write.kind} of ${id} was stored, and said "no"`);
       }
     }
-  }
-
-  /**
-   * The stated limit of write ids: they live in the item. If it had none before the write, and others then delete it or
-   * replace it with one that has none, nothing shows that the write was made.
-   */
-  #leftNoTrace({ from }: TableWrite, first: Change): boolean {
-    const changes = this.#cloud.changes.slice(from).filter(({ id }) => id === first.id);
-    const at = changes.indexOf(first);
-    const earlier = changes.slice(0, at + 1).filter(({ before }) => !before?.[WRITE_IDS]);
-    const later = changes.slice(at + 1).filter(({ after }) => !after?.[WRITE_IDS]);
-    return earlier.some(({ before }) => later.some(({ after }) => !after === !before));
   }
 
   #item(id: string) {

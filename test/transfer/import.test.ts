@@ -12,7 +12,10 @@ import { HEADER, manyRows, openDesk } from "./desk.ts";
 const shop = await openShop();
 const { services } = shop;
 const STOCK_TABLE = await services.createTable(supportTableDefinition);
-const writeOf = (id) => (call) => call.operation === "UpdateItem" && call.body.Key.id.S === id;
+const writeOf =
+  (id) =>
+  ({ operation, body }) =>
+    /UpdateItem|TransactWrite/.test(operation) && (body.TransactItems?.[0].Update ?? body).Key?.id.S === id;
 
 test("a container sees the import once it has returned, and what the file lacks survives", async () => {
   const [desk, api] = [await openDesk(services, shop.table), shop.container()];
@@ -211,7 +214,7 @@ test("neither a distant table nor one slow row holds the other rows back", async
   await last.reached;
   for (const write of [slow, last]) write.release();
   expect(await importing).toMatchObject({ code: 0, created: 200 });
-  expect(services.table.calls({ operation: "UpdateItem", table })).toBe(200);
+  expect(services.table.calls({ operation: "TransactWriteItems", table })).toBe(200);
 });
 
 test("it loads while Redis is down, and a container then sees it", async () => {

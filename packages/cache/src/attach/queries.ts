@@ -2,8 +2,8 @@ import type { AttributeValue, QueryInput, QueryOutput } from "@aws-sdk/client-dy
 import type { Attributes } from "../aws/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import { type Encoded, fingerprintOf } from "../protocol/entry.ts";
+import { withoutWriteIds } from "../table/attributes.ts";
 import { idOfAttributes } from "../table/keys.ts";
-import { withoutWriteIds } from "../table/payload.ts";
 import type { AttachedOrigin } from "./attached-source.ts";
 import type { Attempt } from "./attempt.ts";
 import { hasKeyValues } from "./key-values.ts";

@@ -15,18 +15,20 @@ const PASSING = new Set([
   "RequestLimitExceeded",
   "ThrottlingException",
   "TransactionConflictException",
+  "TransactionInProgressException",
 ]);
 
 interface SdkError {
   name?: string;
-  CancellationReasons?: { Code?: string }[];
+  syscall?: string;
+  CancellationReasons?: { Code?: string; Message?: string }[];
   $metadata?: { httpStatusCode?: number };
 }
 
 interface Failure {
   /** `conflict`: a condition did not hold. `rejected`: it will never work. `transient`: it may work next time. */
   readonly kind: "conflict" | "rejected" | "transient";
-  /** A lost reply or a 500 hides the outcome. */
+  /** A lost reply or a 500 hides the outcome. A connection that was never made does not. */
   readonly mayHaveApplied: boolean;
 }
 
@@ -36,9 +38,9 @@ export function cancellationCodes(error: unknown): string[] {
 }
 
 export function failureOf(error: unknown): Failure {
-  const { name = "", $metadata: { httpStatusCode = 0 } = {} } = error as SdkError;
+  const { name = "", syscall, $metadata: { httpStatusCode = 0 } = {} } = error as SdkError;
   const refused = httpStatusCode >= 400 && httpStatusCode < 500;
-  const mayHaveApplied = !refused;
+  const mayHaveApplied = !refused && syscall !== "connect" && syscall !== "getaddrinfo";
   if (name === "ConditionalCheckFailedException") return { kind: "conflict", mayHaveApplied };
   if (name === "TransactionCanceledException") {
     const has = (...codes: string[]): boolean => cancellationCodes(error).some((code) => codes.includes(code));
@@ -50,9 +52,9 @@ export function failureOf(error: unknown): Failure {
 
 export function tableError(operation: Operation, cause: unknown): UnstaleError {
   const code = failureOf(cause).kind === "rejected" ? "TABLE_REJECTED" : "UNAVAILABLE";
-  return new UnstaleError(code, `DynamoDB ${operation} failed: ${(cause as SdkError).name}: ${messageOf(cause)}`, {
-    cause,
-  });
+  const { name, CancellationReasons } = cause as SdkError;
+  const reason = CancellationReasons?.find(({ Message }) => Message)?.Message ?? messageOf(cause);
+  return new UnstaleError(code, `DynamoDB ${operation} failed: ${name}: ${reason}`, { cause });
 }
 
 /** Puts a deadline on every DynamoDB call, and reports its cost. */

@@ -1,4 +1,5 @@
 import { UnstaleError } from "../errors.ts";
+import { lossIn } from "./losses.ts";
 
 // Readers share one cached value, so none of them may change it. Objects and arrays are frozen. Dates, maps, sets and
 // binary cannot be, so each reader gets its own copy of those, and of the containers that lead to them.
@@ -42,7 +43,11 @@ export function seal(value: unknown, depth = 0): number {
     bytes += seal(child, depth + 1);
     frozen &&= isShareable(child);
   }
-  if (!frozen) needsCopy.add(value);
+  if (frozen) return bytes;
+  // A schema may return anything, and each reader's copy must be the same as that.
+  const loss = lossIn(value);
+  if (loss) throw new UnstaleError("UNSUPPORTED_VALUE", `${loss} cannot be cached`);
+  needsCopy.add(value);
   return bytes;
 }
 
@@ -63,5 +68,6 @@ function copy(value: object): object {
   if (Array.isArray(value)) return Object.freeze(value.map(share));
   const fields: Record<string, unknown> = { ...value };
   for (const name in fields) fields[name] = share(fields[name]);
+  if (Object.getPrototypeOf(value) === null) Object.setPrototypeOf(fields, null);
   return Object.freeze(fields);
 }

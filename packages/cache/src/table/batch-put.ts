@@ -4,8 +4,8 @@ import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
 import { DeadlineError } from "../clock.ts";
 import type { Written } from "../errors.ts";
+import { WRITE_IDS } from "./attributes.ts";
 import { MAX_WRITE_MS, type TableAccess } from "./commit.ts";
-import { WRITE_IDS } from "./payload.ts";
 import { descendsFrom, newWriteId, wasWrittenBy } from "./write-ids.ts";
 
 const BATCH_WRITE_ITEMS = 25;

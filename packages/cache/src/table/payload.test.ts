@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { toDocument } from "./documents.ts";
+import { toDocument } from "./attributes.ts";
 import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
 
 const name = fc.oneof(
@@ -24,7 +24,8 @@ const { fields } = fc.letrec((tie) => ({
   ),
 }));
 
-test("either form of payload gives back the same attributes and the same document", () => {
+test("either form of payload gives back the same attributes and the same document", async () => {
+  await toDocument({});
   const forms = { plain: 0, typed: 0 };
   const survives = fc.property(fields, (item) => {
     const { payload } = encodeItem(item);

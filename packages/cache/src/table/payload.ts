@@ -1,6 +1,7 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../aws/ports.ts";
 import { ABSENT, type Encoded, fingerprintOf } from "../protocol/entry.ts";
+import { type Document, toAttributes, withoutWriteIds } from "./attributes.ts";
 import { base64 } from "./keys.ts";
 import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
@@ -8,13 +9,6 @@ import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 // set, binary or a number that a double would change is cached as DynamoDB's own JSON, which loses nothing.
 
 const PLAIN = "=";
-
-/** Where an item records the ids of its latest writes. Readers never see it. */
-export const WRITE_IDS = "_unstale";
-
-export function withoutWriteIds({ [WRITE_IDS]: _, ...item }: Attributes): Attributes {
-  return item;
-}
 
 /** The same text for equal values, however their maps and sets are ordered and their numbers spelled. */
 function canonical(value: AttributeValue): string {
@@ -57,16 +51,6 @@ function plainJson(value: AttributeValue): string {
   return `{${Object.entries(value.M).map(([name, field]) => `${JSON.stringify(name)}:${plainJson(field)}`)}}`;
 }
 
-/** The SDK's `marshall` would refuse a map with a field named "constructor". */
-function attributeOf(plain: unknown): AttributeValue {
-  if (typeof plain === "string") return { S: plain };
-  if (typeof plain === "number") return { N: String(plain) };
-  if (typeof plain === "boolean") return { BOOL: plain };
-  if (plain === null) return { NULL: true };
-  if (Array.isArray(plain)) return { L: plain.map(attributeOf) };
-  return { M: Object.fromEntries(Object.entries(plain as object).map(([name, field]) => [name, attributeOf(field)])) };
-}
-
 export function toJson(item: Attributes): Attributes {
   return mapBinary({ M: item }, base64).M as Attributes;
 }
@@ -84,13 +68,13 @@ export function fromJson(item: Attributes): Attributes {
 }
 
 /** Undefined for a payload that only `decodeItem` can read. */
-export function decodePlain(payload: string): Record<string, unknown> | undefined {
+export function decodePlain(payload: string): Document | undefined {
   return payload.startsWith(PLAIN) ? JSON.parse(payload.slice(PLAIN.length)) : undefined;
 }
 
 export function decodeItem(payload: string): Attributes {
   const plain = decodePlain(payload);
-  if (plain) return attributeOf(plain).M as Attributes;
+  if (plain) return toAttributes(plain);
   const item: Attributes = JSON.parse(payload);
   return payload.includes('{"B') ? fromJson(item) : item;
 }

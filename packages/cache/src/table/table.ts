@@ -2,16 +2,15 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
 import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
-import { andThen, type Eventually } from "../eventually.ts";
+import { andThen } from "../eventually.ts";
 import type { RebuildResult } from "../filter/rebuild.ts";
 import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
 import { checkTags, READ_OPTIONS, type ReadOptions } from "../reading/policy.ts";
 import { Source } from "../reading/source.ts";
 import { View, WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
+import { toDocument } from "./attributes.ts";
 import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } from "./changes.ts";
-import type { Document } from "./documents.ts";
 import { Keys } from "./keys.ts";
-import { loadDocuments } from "./load-documents.ts";
 import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
 import { conform } from "./schema.ts";
 import { Store } from "./store.ts";
@@ -75,10 +74,6 @@ function filterRateOf({
   return rate;
 }
 
-function documentIn(payload: string): Eventually<Document> {
-  return decodePlain(payload) ?? andThen(loadDocuments(), ({ toDocument }) => toDocument(decodeItem(payload)));
-}
-
 function lockTermsOf(controlTable: string | undefined, lock: boolean | LockOptions | undefined): Terms | undefined {
   if (!lock) return undefined;
   check(controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
@@ -111,7 +106,8 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       checkId: (id: string) => keys.check(id),
       load: async (ids: readonly string[]) =>
         lock ? (await core.locks()).readingItems(name, ids, lock, () => read(ids)) : read(ids),
-      decode: (payload: string) => andThen(documentIn(payload), (item) => conform(schema, item, "read")),
+      decode: (payload: string) =>
+        andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) => conform(schema, item, "read")),
     };
     super(new Source(core, origin, { ...options, pinned: options.pinned?.map((key) => keys.idOf(key)) }));
     this.#core = core;
@@ -122,12 +118,11 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       name,
       keyNames: keys.names,
       partitionNames: keys.names.slice(0, 1),
-      tagsInvalidatedBy:
-        invalidates && (async (item) => checkTags(invalidates((await loadDocuments()).toDocument(item) as Stored))),
+      tagsInvalidatedBy: invalidates && (async (item) => checkTags(invalidates((await toDocument(item)) as Stored))),
     };
     this.#writer = new Writer(
       { store, dynamo, clock, runtime, invalidator, locks: () => core.locks() },
-      { shape: this.#shape, schema, streamed: options.stream ?? false, lock },
+      { shape: this.#shape, schema, invalidates, streamed: options.stream ?? false, lock },
     );
     core.sources.set(origin.name, this.source);
     registry.set(name, { shape: this.#shape, filterRate, rebuildFilter: (how) => this.rebuildFilter(how) });

@@ -1,6 +1,7 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../aws/ports.ts";
-import { fingerprintItem, WRITE_IDS } from "./payload.ts";
+import { WRITE_IDS } from "./attributes.ts";
+import { fingerprintItem } from "./payload.ts";
 
 // An item lists its latest writes, newest first, so that a writer whose reply was lost can see what became of its
 // write even after others have written. A short list ends with what was there before the first: nothing, or an item
@@ -31,10 +32,19 @@ export function sameHistory(a: Attributes | undefined, b: Attributes | undefined
   return historyOf(a)[0] === historyOf(b)[0];
 }
 
-/** Whether `current` accounts for every write since `base`. If so, a write that it does not list was not applied. */
+export function hasWriteIds(item: Attributes | undefined): boolean {
+  return item?.[WRITE_IDS] !== undefined;
+}
+
+/**
+ * Whether `current` accounts for every write since `base`. If so, a write that it does not list was not applied.
+ * Absence, or an item from elsewhere, can come about again, and then no list shows what happened in between.
+ */
 export function descendsFrom(current: Attributes | undefined, base: Attributes | undefined): boolean {
-  const [latest] = historyOf(base) as [string];
-  const history = historyOf(current);
-  if (latest === ELSEWHERE && history[0] === ELSEWHERE) return fingerprintItem(current) === fingerprintItem(base);
-  return history.includes(latest);
+  if (hasWriteIds(base)) return wasWrittenBy(current, historyOf(base)[0] as string);
+  return base !== undefined && !hasWriteIds(current) && fingerprintItem(current) === fingerprintItem(base);
+}
+
+export function wasDeletedSince(current: Attributes | undefined, base: Attributes | undefined): boolean {
+  return !descendsFrom(current, base) && historyOf(current).includes(NOTHING);
 }

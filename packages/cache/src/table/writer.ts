@@ -1,20 +1,20 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
 import type { Attributes } from "../aws/ports.ts";
-import { checkOptions, type OptionNames } from "../checks.ts";
+import { check, checkOptions, type OptionNames } from "../checks.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
 import type { Fence, Terms } from "../locks/options.ts";
 import { asLoad } from "../reading/nesting.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
 import type { Invalidator } from "../writing/invalidator.ts";
+import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
 import { batchPut } from "./batch-put.ts";
 import { type ItemChange, invalidationOf, type TableShape } from "./changes.ts";
 import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
-import type { Document } from "./documents.ts";
-import { loadDocuments } from "./load-documents.ts";
-import { fingerprintItem, WRITE_IDS } from "./payload.ts";
-import type { Plan } from "./requests.ts";
+import { Inspection } from "./inspection.ts";
+import { fingerprintItem } from "./payload.ts";
+import { applied, type Plan } from "./requests.ts";
 import { conform } from "./schema.ts";
 
 const LOCKED_PUTS_AT_ONCE = 8;
@@ -46,6 +46,7 @@ interface WriterParts extends TableAccess {
 interface Rules<Item> {
   readonly shape: TableShape;
   readonly schema: StandardSchemaV1<unknown, Item> | undefined;
+  readonly invalidates: ((item: never) => unknown) | undefined;
   readonly streamed: boolean;
   readonly lock: Terms | undefined;
 }
@@ -69,7 +70,7 @@ export class Writer<Stored, Item> {
 
   async put(item: Stored, options: ConditionalWriteOptions<Stored>): Promise<void> {
     const attributes = await beforeWriting(() => this.#prepare(item));
-    await this.#write(item, options, () => ({ kind: "put", item: attributes, guarded: false }));
+    await this.#write(item, options, () => ({ kind: "put", item: attributes }));
   }
 
   async putMany(items: readonly Stored[], options: FencedWriteOptions): Promise<void> {
@@ -87,35 +88,39 @@ export class Writer<Stored, Item> {
   }
 
   async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
-    const { toAttributes, toDocument } = await loadDocuments();
     const { keys, tableName } = this.#parts.store;
     const { schema } = this.#rules;
     const attempt = await this.#write(key, options, async (current) => {
       const computed = typeof changes === "function";
       if (!computed && !current)
         throw new UnstaleError("NOT_FOUND", `${tableName} has no item with this key to update`);
-      const wanted = asDocument(computed ? await changes(current) : changes);
-      const merged = { ...Object.fromEntries(keys.names.map((name) => [name, key[name]])), ...current, ...wanted };
+      const [byFunction, bySchema] = [new Inspection(), new Inspection()];
+      const given: unknown = computed ? await byFunction.run(current, changes as (item: never) => unknown) : changes;
+      checkDocument(given);
+      const merged = { ...Object.fromEntries(keys.names.map((name) => [name, key[name]])), ...current, ...given };
       if (keys.idOf(merged) !== keys.idOf(key))
         throw new UnstaleError("INVALID_ITEM", "an update cannot change the key");
-      await conform(
-        schema,
-        Object.fromEntries(Object.entries(merged).filter(([, value]) => value !== undefined)),
-        "written",
-      );
-      const changed = Object.entries(wanted).filter(([name]) => !keys.names.includes(name) && name !== WRITE_IDS);
+      if (schema) await bySchema.run(Object.fromEntries(fieldsOf(merged)), (item) => conform(schema, item, "written"));
+      const changed = Object.entries(given).filter(([name]) => !keys.names.includes(name) && name !== WRITE_IDS);
       const remove = changed.filter(([, value]) => value === undefined).map(([name]) => name);
-      return { kind: "update", set: toAttributes(Object.fromEntries(changed)), remove, guarded: computed };
+      const { listed } = byFunction;
+      const restsOn = new Set([
+        ...byFunction.names,
+        // A function that copied the item may have computed any of these from the copy.
+        ...(listed ? Object.keys(given) : []),
+        ...[...bySchema.names].filter((name) => !Object.hasOwn(given, name)),
+      ]);
+      return { kind: "update", set: toAttributes(Object.fromEntries(changed)), remove, restsOn, listed };
     });
     try {
-      return await conform(schema, toDocument(attempt?.after as Attributes), "read");
+      return await conform(schema, await toDocument(attempt?.after as Attributes), "read");
     } catch (error) {
       throw asWriteError(error, "yes");
     }
   }
 
   async delete(key: Document, options: ConditionalWriteOptions<Stored>): Promise<boolean> {
-    const attempt = await this.#write(key, options, () => ({ kind: "delete", guarded: false }));
+    const attempt = await this.#write(key, options, () => ({ kind: "delete" }));
     return attempt?.before !== undefined;
   }
 
@@ -126,9 +131,10 @@ export class Writer<Stored, Item> {
   }
 
   async #prepare(item: Stored): Promise<Attributes> {
-    this.checkedId(asDocument(item));
+    checkDocument(item);
+    this.checkedId(item);
     await conform(this.#rules.schema, item, "written");
-    return (await loadDocuments()).toAttributes(item as Document);
+    return toAttributes(item);
   }
 
   /** A `fence` that is there but undefined is refused: it is what a read lock's callback would pass. */
@@ -139,22 +145,24 @@ export class Writer<Stored, Item> {
   async #write(
     key: unknown,
     options: ConditionalWriteOptions<Stored>,
-    plan: (current: Stored | undefined) => Plan | Promise<Plan>,
+    planFor: (current: Document | undefined) => Plan | Promise<Plan>,
   ): Promise<Commit["attempt"]> {
     await beforeWriting(() => checkOptions(options, CONDITIONAL_OPTIONS, "a write"));
     const id = await beforeWriting(() => this.checkedId(key));
     const guards = await beforeWriting(() => this.#guardsOf(options));
-    const { toDocument } = await loadDocuments();
     const result = await this.#commit(id, guards, async (stored) => {
-      const current = stored && (toDocument(stored) as Stored);
-      if (!options.if) return plan(current);
-      if (options.if(current) !== true) {
-        throw new UnstaleError(
-          "CONDITION_FAILED",
-          `the item in ${this.#parts.store.tableName} does not meet the write's condition`,
-        );
+      const current = stored && (await toDocument(stored));
+      const byCondition = new Inspection();
+      const met = !options.if || (await byCondition.run(current, options.if)) === true;
+      check(
+        !byCondition.listed,
+        "`if` lists or copies the item, and DynamoDB cannot guard it against a new attribute; read each attribute by name",
+      );
+      if (!met) {
+        const { tableName } = this.#parts.store;
+        throw new UnstaleError("CONDITION_FAILED", `the item in ${tableName} does not meet the write's condition`);
       }
-      return { ...(await plan(current)), guarded: true };
+      return restingOn(await planFor(current), byCondition);
     });
     await this.#finish({ ...result, changes: this.#changesOf(id, result) }, options);
     return result.attempt;
@@ -164,19 +172,32 @@ export class Writer<Stored, Item> {
   async #commit(id: string, guards: readonly Guard[], decide: Decide): Promise<Commit> {
     const parts = this.#parts;
     const { lock } = this.#rules;
-    if (!lock) return commit(parts, id, decide, guards);
+    const decideFenced: Decide = async (stored) => this.#guardingTags(stored, await decide(stored));
+    if (!lock) return commit(parts, id, guards.length > 0 ? decideFenced : decide, guards);
     let result: Commit | undefined;
     try {
       const locks = await parts.locks();
       return await locks.writingItem(parts.store.tableName, id, lock, async ({ fence }) => {
         // As a load, so that a read inside `decide` does not share a fetch that is waiting for this very lock.
-        result = await asLoad(() => commit(parts, id, decide, [...guards, locks.guard(fence)]));
+        result = await asLoad(() => commit(parts, id, decideFenced, [...guards, locks.guard(fence)]));
         return result;
       });
     } catch (error) {
       // The fence has decided the write, whatever became of the lock afterwards.
       return result ?? { written: "no", attempt: undefined, confirmed: true, error };
     }
+  }
+
+  /** A fenced write does not learn what it replaced, so its tags are right only if what they came from is unchanged. */
+  async #guardingTags(stored: Attributes | undefined, plan: Plan): Promise<Plan> {
+    const { invalidates } = this.#rules;
+    if (!stored || !invalidates) return plan;
+    const byTags = new Inspection();
+    for (const image of [stored, plan.kind === "update" ? applied(stored, plan) : undefined]) {
+      // If it throws, it will again, and every tag is then invalidated.
+      if (image) await byTags.run(await toDocument(image), invalidates).catch(() => undefined);
+    }
+    return restingOn(plan, byTags);
   }
 
   /** A refused write invalidates too. It may repeat one whose writer died, and its caller will want the newer item. */
@@ -201,7 +222,7 @@ export class Writer<Stored, Item> {
     let touched = false;
     const put = async ([id, item]: [string, Attributes]): Promise<void> => {
       if (failure) return;
-      const result = await this.#commit(id, guards, async () => ({ kind: "put", item, guarded: false }));
+      const result = await this.#commit(id, guards, async () => ({ kind: "put", item }));
       changes.push(...this.#changesOf(id, result));
       touched ||= result.written !== "no";
       if (result.written !== "yes") failure ??= result;
@@ -222,16 +243,12 @@ export class Writer<Stored, Item> {
     } catch (invalidationError) {
       if (written === "yes") throw invalidationError;
     }
-    if (written !== "yes") throw asWriteError(error, written);
+    if (written !== "yes" || error) throw asWriteError(error, written);
   }
 }
 
-function asDocument(value: unknown): Document {
-  if (typeof value === "object" && value !== null && !Array.isArray(value)) return value as Document;
-  throw new UnstaleError(
-    "INVALID_ITEM",
-    `expected an object of attributes; got ${value === null ? "null" : typeof value}`,
-  );
+function restingOn(plan: Plan, { names }: Inspection): Plan {
+  return { ...plan, restsOn: new Set([...(plan.restsOn ?? []), ...names]) };
 }
 
 async function beforeWriting<T>(work: () => T | Promise<T>): Promise<T> {

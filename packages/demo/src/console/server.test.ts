@@ -58,7 +58,8 @@ test("a stampede is out of reach of the second invalidation of the one before it
   const written = new Set();
   onTestFinished(
     cloud.services.table.intercept(({ operation, body }) => {
-      if (operation === "UpdateItem" && body.Key.id.S.includes(".hot")) written.add(body.Key.id.S);
+      const id = /UpdateItem|TransactWrite/.test(operation) && (body.TransactItems?.[0].Update ?? body).Key?.id.S;
+      if (String(id).includes(".hot")) written.add(id);
     }),
   );
   for (const action of ["look", "stampede", "stampede"]) {

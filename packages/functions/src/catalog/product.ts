@@ -54,7 +54,7 @@ export function toProduct(item: Item): Product {
 
 /** A digest of the product as its writer left it. Giving it a place in the list afterwards does not change this. */
 export function revisionOf(item: Item): string {
-  return digest(JSON.stringify(toProduct({ ...item, listOrder: undefined })));
+  return digest(JSON.stringify({ ...toProduct(item), updateTime: text(item.updateTime) }));
 }
 
 export function digest(content: string): string {

@@ -52,9 +52,9 @@ export class Database {
       case "TransactWriteItems":
         return this.#inTurn(async () => {
           if (this.#tokens.isRepeat(body)) return {};
-          await this.#commit(await draftTransaction(this.#store, body), { admit });
+          const reply = await this.#commit(await draftTransaction(this.#store, body), { admit });
           this.#tokens.remember(body);
-          return {};
+          return reply;
         });
       case "TransactGetItems":
         return this.#inTurn(async () => ({

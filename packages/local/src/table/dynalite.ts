@@ -76,8 +76,24 @@ function find(operation: string) {
   return found;
 }
 
+const maxExpressionBytes = 4096;
+
+/** dynalite takes an expression of any length. A batch has one for each table. */
+function checkExpressions(body: AwsBody): void {
+  for (const part of [body, ...Object.values(body.RequestItems ?? {})]) {
+    for (const [name, text] of Object.entries(part ?? {})) {
+      if (!name.endsWith("Expression") || Buffer.byteLength(String(text)) <= maxExpressionBytes) continue;
+      throw new AwsError(
+        "ValidationException",
+        `Invalid ${name}: Expression size has exceeded the maximum allowed size`,
+      );
+    }
+  }
+}
+
 export function validate(store: Store, operation: string, body: AwsBody): Parsed {
   const { rules } = find(operation);
+  checkExpressions(body);
   // Validation and the actions both change what they are given.
   const parsed = validations.checkTypes(structuredClone(body), rules.types);
   validations.checkValidations(parsed, rules.types, rules.custom, store);

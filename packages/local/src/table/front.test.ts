@@ -196,3 +196,16 @@ test("a table that exists gains a new global index, with the items that fit it",
   const { Items } = await dynamo.scan({ TableName, IndexName: "byKind" });
   expect(Items.map(({ id }) => id.S).sort()).toEqual(["early", "late"]);
 });
+
+test("an expression may have 4 KB, alone, in a transaction or in a batch", async () => {
+  const update = (bytes) => add("a", 1, { ConditionExpression: "attribute_not_exists(b)".padEnd(bytes) });
+  await dynamo.updateItem(update(4096));
+  const RequestItems = { [TableName]: { Keys: [key("a")], ProjectionExpression: "n".padEnd(4097) } };
+  for (const call of [
+    () => dynamo.updateItem(update(4097)),
+    () => dynamo.transactWriteItems({ TransactItems: [{ Update: update(4097) }] }),
+    () => dynamo.batchGetItem({ RequestItems }),
+  ]) {
+    await expect(call()).rejects.toThrow("Expression size has exceeded");
+  }
+});

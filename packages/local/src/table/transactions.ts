@@ -42,12 +42,16 @@ export async function draftTransaction(store: Store, body: AwsBody): Promise<Dra
   const whole: Draft = { reply: {}, changes: [], writes: [] };
   const reasons: Reason[] = [];
   const ids: string[] = [];
+  const unitsByTable = new Map<unknown, number>();
   for (const [kind, request] of entries) {
     if (!Object.hasOwn(operations, kind)) throw invalid(`${kind} is not an operation of TransactWriteItems`);
     const required = { ConditionCheck: "ConditionExpression", Update: "UpdateExpression" }[kind];
     if (required && !request[required]) throw invalid(`${kind} needs a ${required}`);
     try {
-      const { changes, writes } = await draftWrite(store, operations[kind as keyof typeof operations], request);
+      const metered = { ...request, ReturnConsumedCapacity: "TOTAL" };
+      const { reply, changes, writes } = await draftWrite(store, operations[kind as keyof typeof operations], metered);
+      const { CapacityUnits } = reply.ConsumedCapacity as { CapacityUnits: number };
+      unitsByTable.set(request.TableName, (unitsByTable.get(request.TableName) ?? 0) + 2 * CapacityUnits);
       ids.push(...changes.map(({ id }) => id));
       reasons.push({ Code: "None" });
       if (kind === "ConditionCheck") continue;
@@ -69,6 +73,12 @@ export async function draftTransaction(store: Store, body: AwsBody): Promise<Dra
   if (new Set(ids).size < ids.length)
     throw invalid("Transaction request cannot include multiple operations on one item");
   if (reasons.some(({ Code }) => Code !== "None")) throw cancelled(reasons);
+  if ((body.ReturnConsumedCapacity ?? "NONE") !== "NONE") {
+    whole.reply.ConsumedCapacity = [...unitsByTable].map(([TableName, CapacityUnits]) => ({
+      TableName,
+      CapacityUnits,
+    }));
+  }
   return whole;
 }
 
