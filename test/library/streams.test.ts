@@ -87,6 +87,33 @@ describe("the stream", () => {
     expect([services.bridge.calls({ caller: "handlers" }), services.queue.calls("SendMessage")]).toEqual([1, 1]);
   });
 
+  test("a batch fails if its second invalidation cannot be queued", async () => {
+    const { world, handlers, stream } = await streamed({ retryQueueUrl: retryQueueUrl() });
+    stream.paused = true;
+    await world.outside.put(key);
+    const Records = await records(world);
+    services.queue.fail("quota", "SendMessage");
+    const itemIdentifier = Records[0].dynamodb.SequenceNumber;
+    expect(await handlers.streamHandler()({ Records })).toEqual({ batchItemFailures: [{ itemIdentifier }] });
+  });
+
+  test("no message is larger than the queue takes, whatever its keys and tags hold", async () => {
+    const send = (bytes) =>
+      services.sqs.send(new SendMessageCommand({ QueueUrl: retryQueueUrl(), MessageBody: "é".repeat(bytes / 2) }));
+    await expect(send(262_146)).rejects.toThrow(/262144/);
+    const invalidates = ({ id }) => [`tag ${id}`];
+    const { world, handlers, stream } = await streamed({ retryQueueUrl: retryQueueUrl() }, {}, { invalidates });
+    stream.paused = true;
+    const ids = Array.from({ length: 80 }, (_, i) => `${i}`.padEnd(600, "\uffff"));
+    await Promise.all(ids.map((id) => world.outside.put({ id })));
+    const sent = [];
+    services.queue.intercept(
+      ({ body: { MessageBody } }) => void (MessageBody && sent.push(JSON.parse(MessageBody).invalidate)),
+    );
+    expect(await handlers.streamHandler()({ Records: await records(world) })).toEqual({ batchItemFailures: [] });
+    expect([sent.flatMap(({ keys }) => keys).length, sent.flatMap(({ tags }) => tags).length]).toEqual([80, 80]);
+  });
+
   test("a replay in any order does no harm", async () => {
     const { world, handlers, stream, reader } = await streamed();
     stream.paused = true;

@@ -9,6 +9,9 @@ const faults = {
   quota: new AwsError("OverLimit", "The queue is over a limit", {}, 403),
 };
 
+/** What a queue made by SST, Pulumi or Terraform takes unless it is set to more. */
+const defaultAttributes = { MaximumMessageSize: "262144" };
+
 /** SQS, served by fauxqs in this process. */
 export class QueueFront extends Endpoint<AwsBody, keyof typeof faults> {
   /** Caps message delays and visibility timeouts, so that a test need not wait out a backoff. */
@@ -56,7 +59,11 @@ export class QueueFront extends Endpoint<AwsBody, keyof typeof faults> {
     return fault ? errorReply(faults[fault]) : this.#forward(operation, body);
   }
 
-  async #forward(operation: string, body: AwsBody): Promise<Reply> {
+  async #forward(operation: string, given: AwsBody): Promise<Reply> {
+    const body =
+      operation === "CreateQueue"
+        ? { ...given, Attributes: { ...defaultAttributes, ...(given.Attributes as object) } }
+        : given;
     const reply = await this.#app.inject({
       method: "POST",
       url: "/",

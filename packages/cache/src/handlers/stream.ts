@@ -75,7 +75,8 @@ export function streamHandler(core: Core, tables: ReadonlyMap<string, Registered
       recorded.in === "redis" && invalidator.reloadPinned(invalidation),
     ]);
     const { SequenceNumber, ApproximateCreationDateTime } = Records[0]?.dynamodb ?? {};
-    if (recorded.in === "nowhere" && !queued) return { batchItemFailures: [{ itemIdentifier: SequenceNumber ?? "" }] };
+    const failed = queue ? !queued : recorded.in === "nowhere";
+    if (failed) return { batchItemFailures: [{ itemIdentifier: SequenceNumber ?? "" }] };
     const lagMs = ApproximateCreationDateTime ? Math.max(0, runtime.wallMs() - 1000 * ApproximateCreationDateTime) : 0;
     settings.emit({ type: "stream", records: Records.length, lagMs });
     return { batchItemFailures: [] };

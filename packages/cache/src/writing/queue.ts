@@ -7,7 +7,7 @@ import type { Settings } from "../settings.ts";
 
 export const MESSAGE_FORMAT = 1;
 
-/** A quarter of what SQS takes, which leaves room for escapes and for the rest of the message. */
+/** A queue takes 262,144 bytes unless it was set to more. The rest is for what a message holds besides its lists. */
 const MAX_LIST_BYTES = 250_000;
 
 interface Refresh {
@@ -24,8 +24,13 @@ export interface Message {
   readonly refresh?: Refresh;
 }
 
-function messageSized<T>(items: readonly T[] = []): T[][] {
-  return batches(items, MAX_LIST_BYTES, (item) => Buffer.byteLength(JSON.stringify(item)));
+/** SQS refuses these two characters, and JSON leaves them as they are. */
+function textOf(value: unknown): string {
+  return JSON.stringify(value).replaceAll("\uFFFE", "\\ufffe").replaceAll("\uFFFF", "\\uffff");
+}
+
+function messageSized<T>(items: readonly T[]): T[][] {
+  return batches(items, MAX_LIST_BYTES, (item) => Buffer.byteLength(`${textOf(item)},`));
 }
 
 /** The retry queue. Its methods report a failure and return false, since no caller can do more about it. */
@@ -43,10 +48,14 @@ export class Queue {
   }
 
   /** Has the invalidation applied again after a delay. */
-  sendInvalidation({ keys, tags, ...rest }: Invalidation): Promise<boolean> {
-    const [keyLists, tagLists] = [messageSized(keys), messageSized(tags)];
-    const parts = Array.from({ length: Math.max(1, keyLists.length, tagLists.length) }, (_, i) => ({
-      invalidate: { ...(i === 0 && rest), keys: keyLists[i], tags: tagLists[i] },
+  sendInvalidation({ keys = [], tags = [], ...rest }: Invalidation): Promise<boolean> {
+    const [first = [], ...others] = messageSized([...keys, ...tags]);
+    const parts = [first, ...others].map((list) => ({
+      invalidate: {
+        ...(list === first && rest),
+        keys: list.filter((one) => typeof one !== "string"),
+        tags: list.filter((one) => typeof one === "string"),
+      },
     }));
     return this.#send(parts, this.#settings.secondInvalidationSeconds);
   }
@@ -66,9 +75,7 @@ export class Queue {
   async #send(parts: readonly Partial<Message>[], delaySeconds: number): Promise<boolean> {
     for (const part of parts) {
       const message: Message = { format: MESSAGE_FORMAT, namespace: this.#settings.namespace, ...part };
-      // SQS refuses these two characters, and JSON leaves them as they are.
-      const body = JSON.stringify(message).replaceAll("\uFFFE", "\\ufffe").replaceAll("\uFFFF", "\\uffff");
-      const input = { QueueUrl: this.#url, MessageBody: body, DelaySeconds: delaySeconds };
+      const input = { QueueUrl: this.#url, MessageBody: textOf(message), DelaySeconds: delaySeconds };
       if (!(await this.#try((port, signal) => port.send(input, signal)))) return false;
     }
     return true;
