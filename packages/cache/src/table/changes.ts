@@ -26,11 +26,6 @@ export function sourceOfTable(tableName: string): string {
   return `table/${tableName}`;
 }
 
-/** The id on which the cached queries of an item's partition depend. Without a sort key it is the item's own. */
-export function partitionId(item: Attributes, partitionName: string): string {
-  return idOfAttributes(item, [partitionName]);
-}
-
 export async function invalidationOf(table: TableShape, changes: readonly ItemChange[]): Promise<Invalidation> {
   const source = sourceOfTable(table.name);
   const sortedNames = table.keyNames.toSorted();
@@ -40,7 +35,8 @@ export async function invalidationOf(table: TableShape, changes: readonly ItemCh
   let everyTag = false;
   for (const { key, fingerprint, images } of changes) {
     keys.push({ source, id: idOfAttributes(key, sortedNames), fingerprint });
-    if (sortedNames.length > 1) for (const name of table.partitionNames) partitions.add(partitionId(key, name));
+    // The cached queries of a partition depend on its id. Without a sort key that is the item's own.
+    if (sortedNames.length > 1) for (const name of table.partitionNames) partitions.add(idOfAttributes(key, [name]));
     if (!table.tagsInvalidatedBy || everyTag) continue;
     everyTag = !images;
     for (const image of images ?? []) {

@@ -147,9 +147,10 @@ export class Writer<Stored, Item> {
     options: ConditionalWriteOptions<Stored>,
     planFor: (current: Document | undefined) => Plan | Promise<Plan>,
   ): Promise<Commit["attempt"]> {
-    await beforeWriting(() => checkOptions(options, CONDITIONAL_OPTIONS, "a write"));
-    const id = await beforeWriting(() => this.checkedId(key));
-    const guards = await beforeWriting(() => this.#guardsOf(options));
+    const { id, guards } = await beforeWriting(async () => {
+      checkOptions(options, CONDITIONAL_OPTIONS, "a write");
+      return { id: this.checkedId(key), guards: await this.#guardsOf(options) };
+    });
     const result = await this.#commit(id, guards, async (stored) => {
       const current = stored && (await toDocument(stored));
       const byCondition = new Inspection();
