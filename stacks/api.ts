@@ -7,8 +7,14 @@ import type { CacheResources } from "../packages/sst/src/index.ts";
 import { functionDefaults, secretSettings, setting } from "./settings.ts";
 import type { Tables } from "./tables.ts";
 
-export function createApi(tables: Tables, cache: CacheResources, alarms: Alarms): sst.aws.ApiGatewayV2 {
-  const handler = new sst.aws.Function("Api", {
+/** The function is updated only after `migration`, so that its lists are whole from its first request. */
+export function createApi(
+  tables: Tables,
+  cache: CacheResources,
+  alarms: Alarms,
+  migration: $util.Resource,
+): sst.aws.ApiGatewayV2 {
+  const args: sst.aws.FunctionArgs = {
     ...functionDefaults,
     handler: `${handlers.api}.handler`,
     timeout: `${apiTimeoutSeconds} seconds`,
@@ -18,7 +24,8 @@ export function createApi(tables: Tables, cache: CacheResources, alarms: Alarms)
       allow(actions.query, ...tables.productIndexArns),
       allow([...actions.readItems, "dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem"], tables.stock.arn),
     ],
-  });
+  };
+  const handler = new sst.aws.Function("Api", args, { dependsOn: migration });
 
   const gateway = new sst.aws.ApiGatewayV2("Gateway", {
     domain: domain(),

@@ -1,5 +1,4 @@
 import { handlers } from "../packages/functions/src/deployment.ts";
-import { allow } from "../packages/sst/src/access.ts";
 import { addCache, type CacheResources } from "../packages/sst/src/index.ts";
 import type { RedisAddress } from "./redis.ts";
 import { functionDefaults, setting, sharedSettings } from "./settings.ts";
@@ -18,8 +17,6 @@ export function createCache({ products, stock }: Tables, redis: RedisAddress): C
       audit: `${handlers.audit}.handler`,
     },
     function: { ...functionDefaults, environment: shared },
-    // It gives what others write its place in the list.
-    streamPermissions: [allow(["dynamodb:UpdateItem"], products.arn)],
     alarmEmail: setting("ALARM_EMAIL"),
   });
   return { ...cache, environment: { ...shared, ...cache.environment } };

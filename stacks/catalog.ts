@@ -4,7 +4,9 @@ import { createCache } from "./cache.ts";
 import { createRedis } from "./redis.ts";
 import { createRollup } from "./rollup.ts";
 import { setting } from "./settings.ts";
+import { createSweep } from "./sweep.ts";
 import { createTables } from "./tables.ts";
+import { createUpkeep } from "./upkeep.ts";
 
 /**
  * SST resolves this folder's imports without our source condition, so none of them may lead to "unstale" by name.
@@ -17,7 +19,9 @@ export async function createCatalog(): Promise<Record<string, $util.Input<string
   const cache = createCache(tables, redis);
   const alarms = new Alarms(cache.alarmTopic);
   createRollup(tables, cache, alarms);
-  const api = createApi(tables, cache, alarms);
+  createUpkeep(tables, cache, alarms);
+  const migration = createSweep(tables, cache, alarms);
+  const api = createApi(tables, cache, alarms, migration);
 
   return {
     url: api.url,

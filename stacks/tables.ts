@@ -1,11 +1,11 @@
-import { productsTable } from "../packages/functions/src/deployment.ts";
-import { supportTableArgs } from "../packages/sst/src/resources.ts";
+import { productsTable, stockTable } from "../packages/functions/src/deployment.ts";
 import { keepsData, setting } from "./settings.ts";
 
 export interface Tables {
   readonly products: sst.aws.Dynamo;
   readonly stock: sst.aws.Dynamo;
   readonly productIndexArns: $util.Output<string>[];
+  readonly stockIndexArns: $util.Output<string>[];
 }
 
 export function createTables(): Tables {
@@ -13,15 +13,19 @@ export function createTables(): Tables {
   const products = existing
     ? sst.aws.Dynamo.get("ExistingProducts", existing)
     : new sst.aws.Dynamo("Products", { ...productsTable, deletionProtection: keepsData });
-  const stock = new sst.aws.Dynamo("Stock", {
-    ...supportTableArgs,
-    stream: "new-and-old-images",
-    deletionProtection: keepsData,
-  });
+  const stock = new sst.aws.Dynamo("Stock", { ...stockTable, deletionProtection: keepsData });
 
   const arn = existing ? arnIfUsable(existing, products) : products.arn;
-  const productIndexArns = Object.keys(productsTable.globalIndexes).map((index) => $interpolate`${arn}/index/${index}`);
-  return { products, stock, productIndexArns };
+  return {
+    products,
+    stock,
+    productIndexArns: indexArns(arn, productsTable.globalIndexes),
+    stockIndexArns: indexArns(stock.arn, stockTable.globalIndexes),
+  };
+}
+
+function indexArns(tableArn: $util.Output<string>, indexes: object): $util.Output<string>[] {
+  return Object.keys(indexes).map((index) => $interpolate`${tableArn}/index/${index}`);
 }
 
 /** The API's permissions wait for this, so a table that it cannot serve fails the deployment instead of its requests. */

@@ -1,9 +1,9 @@
-import { DeleteItemCommand } from "@aws-sdk/client-dynamodb";
+import { UpdateItemCommand } from "@aws-sdk/client-dynamodb";
 import { unmarshall } from "@aws-sdk/util-dynamodb";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { mug, openShop } from "./shop.ts";
 
-const { services, table, container, putOutside, stored, deliverStream, newRecords } = await openShop();
+const { services, table, container, putOutside, deleteOutside, stored, deliverStream, newRecords } = await openShop();
 const [a, b] = [container(), container()];
 const put = async (id, category) => (await a("PUT", `/products/${id}`, { body: { ...mug, category } })).json;
 const list = (query) => b("GET", `/products?${query}`);
@@ -35,6 +35,18 @@ test("pages follow update time, and the cursor keeps the filters", async () => {
   expect((await list(`category=tea&cursor=${cursor}`)).json.detail).toMatch(/another category/);
 });
 
+test.each([
+  ["category=nothing-of-the-kind&limit=100", 1, 0],
+  ["category=tea&limit=3", 1, 4],
+  ["limit=1", 8, 16],
+  ["updatedSince=2999-01-01&limit=100", 8, 0],
+])("%s costs %i queries and reads at most %i products", async (query, queries, products) => {
+  services.table.resetCounts();
+  await list(query);
+  expect(services.table.calls({ table })).toBe(queries);
+  expect(services.table.keysRead({ table })).toBeLessThanOrEqual(products);
+});
+
 test("a page is cached until a write enters or leaves its category", async () => {
   await put("mover", "old");
   expect([await ids("category=old"), await ids("category=new"), await ids("category=other")]).toEqual([
@@ -60,7 +72,7 @@ test.each([
 });
 
 describe("outside writes", () => {
-  test("the API's own writes cost the stream function no write", async () => {
+  test("the API's own writes cost the upkeep function no write", async () => {
     const writes = () => services.table.calls({ operation: "UpdateItem", table });
     const before = writes();
     await deliverStream();
@@ -82,6 +94,25 @@ describe("outside writes", () => {
     await expect.poll(() => ids("category=outside")).toEqual(["second", "first"]);
   });
 
+  test("a changed or removed category takes the product to its list", async () => {
+    const update = async (UpdateExpression, ExpressionAttributeValues) => {
+      const Key = { id: { S: "restyled" } };
+      await services.dynamo.send(
+        new UpdateItemCommand({ TableName: table, Key, UpdateExpression, ExpressionAttributeValues }),
+      );
+      await deliverStream();
+      await deliverStream();
+      expect(await newRecords()).toEqual([]);
+    };
+    await put("restyled", "plain");
+    await update("SET category = :c", { ":c": { S: "FANCY" } });
+    await expect
+      .poll(async () => [await ids("category=plain"), await ids("category=fancy")])
+      .toEqual([[], ["restyled"]]);
+    await update("SET category = :c", { ":c": { N: "7" } });
+    expect(await stored("restyled")).not.toHaveProperty("listCategory");
+  });
+
   test("a copy gets its own place, and a stated update time is kept", async () => {
     await putOutside({ ...unmarshall(await stored("p0")), id: "copy", updateTime: "2020-01-01T02:00:00+02:00" });
     await deliverStream();
@@ -90,26 +121,32 @@ describe("outside writes", () => {
 
   test("a late record neither revives a deleted product nor moves a newer one", async () => {
     await Promise.all([putOutside({ id: "gone", ...mug }), putOutside({ id: "newer", ...mug })]);
-    await services.dynamo.send(new DeleteItemCommand({ TableName: table, Key: { id: { S: "gone" } } }));
+    await deleteOutside("gone");
     const { updateTime } = await put("newer");
     expect(await deliverStream()).toEqual([]);
     expect(await stored("gone")).toBeUndefined();
     expect((await stored("newer")).listOrder).toEqual({ S: `${updateTime}#newer` });
   });
 
-  test("a write that repeats the name lists a product that the stream function did not", async () => {
+  test("a write that repeats the name lists a product that the upkeep function did not", async () => {
     await putOutside({ id: "missed", ...mug, category: "missed" });
     expect((await a("PATCH", "/products/missed", { body: { name: mug.name } })).status).toBe(200);
     expect(await ids("category=missed")).toEqual(["missed"]);
     await deliverStream();
   });
 
-  test("a table that refuses the listing does not hold up the invalidation, and the record comes again", async () => {
+  test("the stream function never waits for the listing, whose record comes again if the table refuses it", async () => {
+    const { handler: invalidate } = await import("../../packages/functions/src/handlers/stream.ts");
     expect((await b("GET", "/products/late")).status).toBe(404);
     await putOutside({ id: "late", ...mug });
+    services.table.resetCounts();
     const heal = services.table.fail("throttle", { operation: "UpdateItem", table });
-    expect(await deliverStream()).toHaveLength(1);
+    expect(await invalidate({ Records: await newRecords() })).toEqual({ batchItemFailures: [] });
+    expect(services.table.calls({ table })).toBe(0);
     await expect.poll(async () => (await b("GET", "/products/late")).status).toBe(200);
+
+    vi.spyOn(console, "error").mockImplementationOnce(() => {});
+    expect(await deliverStream()).toHaveLength(1);
     heal();
     expect(await deliverStream()).toEqual([]);
     expect(await stored("late")).toHaveProperty("listOrder");

@@ -1,9 +1,9 @@
-import { GetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
+import { DeleteItemCommand, GetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { marshall } from "@aws-sdk/util-dynamodb";
 import { startServices } from "unstale/local";
 import { afterAll, afterEach, vi } from "vitest";
 import { openCatalog } from "../../packages/functions/src/catalog/catalog.ts";
-import { productsTable } from "../../packages/functions/src/deployment.ts";
+import { productsTable, stockTable } from "../../packages/functions/src/deployment.ts";
 import { createApi } from "../../packages/functions/src/http/api.ts";
 
 export const KEY = "a-key-that-may-do-all";
@@ -31,7 +31,8 @@ function toEvent(method, target, { body, headers, ip = "192.0.2.1", rawPath } = 
 export async function openShop() {
   const services = await startServices();
   const table = await services.createTable(productsTable);
-  const env = { ...services.env, PRODUCTS_TABLE: table, API_KEYS: `${KEY}, ${TILL_KEY}:reservations` };
+  const STOCK_TABLE = await services.createTable(stockTable);
+  const env = { ...services.env, PRODUCTS_TABLE: table, STOCK_TABLE, API_KEYS: `${KEY}, ${TILL_KEY}:reservations` };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   const caches = [];
   afterEach(() => services.heal());
@@ -53,11 +54,13 @@ export async function openShop() {
 
   let checkpoint = "";
   const newRecords = () => services.table.streams.read(table, checkpoint);
-  /** Runs the stream function on the records so far, and moves past them unless it fails one. */
+  /** Runs the stream and upkeep functions on the records so far, and moves past them unless one fails. */
   async function deliverStream() {
-    const { handler } = await import("../../packages/functions/src/handlers/stream.ts");
+    const stream = await import("../../packages/functions/src/handlers/stream.ts");
+    const upkeep = await import("../../packages/functions/src/handlers/upkeep.ts");
     const Records = await newRecords();
-    const { batchItemFailures } = await handler({ Records });
+    const replies = await Promise.all([stream, upkeep].map(({ handler }) => handler({ Records })));
+    const batchItemFailures = replies.flatMap((reply) => reply.batchItemFailures);
     if (batchItemFailures.length === 0) checkpoint = Records.at(-1)?.dynamodb.SequenceNumber ?? checkpoint;
     return batchItemFailures;
   }
@@ -65,10 +68,12 @@ export async function openShop() {
   return {
     services,
     table,
+    stockTable: STOCK_TABLE,
     container,
     newRecords,
     deliverStream,
     putOutside: (item) => services.dynamo.send(new PutItemCommand({ TableName: table, Item: marshall(item) })),
+    deleteOutside: (id) => services.dynamo.send(new DeleteItemCommand({ TableName: table, Key: { id: { S: id } } })),
     stored: async (id) =>
       (await services.dynamo.send(new GetItemCommand({ TableName: table, Key: { id: { S: id } } }))).Item,
   };

@@ -7,7 +7,7 @@ const usableTable = {
   hashKey: "id",
   rangeKey: "",
   attributes: [{ name: "id", type: "S" }],
-  globalSecondaryIndexes: [{ name: "byUpdateTime" }],
+  globalSecondaryIndexes: [{ name: "byUpdateTime" }, { name: "byCategory" }],
   streamEnabled: true,
 };
 

@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { metricUnits } from "../../packages/cache/src/metric-names.ts";
 import { functionMemoryMb, retryMapping, retryQueue, streamMapping } from "../../packages/cache/src/wiring.ts";
-import { handlers, productsTable } from "../../packages/functions/src/deployment.ts";
+import { handlers, productsTable, stockTable } from "../../packages/functions/src/deployment.ts";
 import { type Deployment, deploy } from "./deployment.ts";
 import { REGION } from "./mock-aws.ts";
 import { bundle, configs, createProject, repository, typeErrors } from "./project.ts";
 
-const FUNCTIONS = ["Api", "Rollup", "CacheStream", "CacheRetry", "CacheFilter", "CacheAudit"];
+const FUNCTIONS = ["Api", "Rollup", "Upkeep", "Sweep", "CacheStream", "CacheRetry", "CacheFilter", "CacheAudit"];
 const READ = ["BatchGetItem", "GetItem", "Query"];
 const WRITE = ["ConditionCheckItem", "DeleteItem", "PutItem", "UpdateItem"];
 const STREAM = ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"];
@@ -84,6 +84,7 @@ describe("IAM", () => {
       Api: {
         ProductsTable: CACHED_TABLE,
         "ProductsTable/index/byUpdateTime": ["Query"],
+        "ProductsTable/index/byCategory": ["Query"],
         StockTable: ["BatchGetItem", "DeleteItem", "GetItem", "PutItem", "UpdateItem"],
         CacheControlTable: ["ConditionCheckItem", ...COUNTERS],
         CacheRetriesQueue: ["SendMessage"],
@@ -95,7 +96,19 @@ describe("IAM", () => {
         "StockTable/stream": STREAM,
         CacheDeadLettersQueue: ["SendMessage"],
       },
-      CacheStream: { ...READER, ProductsTable: [...READ, "UpdateItem"], "ProductsTable/stream": STREAM },
+      Upkeep: {
+        ...READER,
+        ProductsTable: [...READ, "UpdateItem"],
+        "ProductsTable/stream": STREAM,
+        StockTable: ["BatchGetItem", "DeleteItem", "GetItem", "PutItem"],
+      },
+      Sweep: {
+        ...READER,
+        ProductsTable: [...READ, "Scan", "UpdateItem"],
+        StockTable: ["BatchGetItem", "GetItem", "Scan", ...WRITE].sort(),
+        "StockTable/index/byDueTime": ["Query"],
+      },
+      CacheStream: { ...READER, "ProductsTable/stream": STREAM },
       CacheRetry: {
         ...READER,
         CacheRetriesQueue: [
@@ -160,12 +173,20 @@ describe("functions", () => {
   });
 
   test.each([
+    ["Sweep", "rate(1 minute)"],
     ["CacheFilter", "rate(10 minutes)"],
     ["CacheAudit", "rate(30 minutes)"],
   ])("%s runs at %s", (name, scheduleExpression) => {
     const target = { arn: dev.get(`${name}Function`).arn };
     expect(dev.get(`${name}RunsSchedule`)).toMatchObject({ scheduleExpression, target, state: "ENABLED" });
   });
+});
+
+test("a deployment migrates the stored products before it makes the API's function", () => {
+  const triggers = { productsTable: dev.get("ProductsTable").name };
+  expect(dev.get("Migration")).toMatchObject({ functionName: dev.get("SweepFunction").name, triggers });
+  const order = dev.resources.map(({ name }) => name);
+  expect(order.indexOf("Migration")).toBeLessThan(order.indexOf("ApiRole"));
 });
 
 describe("streams and queues", () => {
@@ -176,6 +197,7 @@ describe("streams and queues", () => {
 
   test.each([
     ["CacheProductsTableSubscription", "ProductsTable/stream", "CacheStreamFunction", "CacheRetriesQueue"],
+    ["UpkeepSubscription", "ProductsTable/stream", "UpkeepFunction", "CacheRetriesQueue"],
     ["RollupSubscription", "StockTable/stream", "RollupFunction", "CacheDeadLettersQueue"],
   ])("%s takes %s to %s, and failures to %s", (name, ...expected) => {
     expect(route(dev, name)).toEqual(expected);
@@ -237,8 +259,11 @@ describe("stages", () => {
   test("tables and Redis are created unless existing ones are named", () => {
     const stream = { hashKey: "id", streamViewType: "NEW_AND_OLD_IMAGES" };
     const ttl = { attributeName: "expiresAt", enabled: true };
-    expect(dev.get("ProductsTable")).toMatchObject({ ...stream, globalSecondaryIndexes: [{ name: "byUpdateTime" }] });
-    expect(dev.get("StockTable")).toMatchObject({ ...stream, ttl });
+    expect(dev.get("ProductsTable")).toMatchObject({
+      ...stream,
+      globalSecondaryIndexes: [{ name: "byUpdateTime" }, { name: "byCategory" }],
+    });
+    expect(dev.get("StockTable")).toMatchObject({ ...stream, ttl, globalSecondaryIndexes: [{ name: "byDueTime" }] });
     expect(dev.get("CacheControlTable")).toMatchObject({ hashKey: "id", ttl });
     expect(dev.get("Redis")).toMatchObject({ region: "global", primaryRegion: REGION, eviction: true });
     expect(prod.get("Redis")).toMatchObject({ databaseName: "unstale-prod-cache", primaryRegion: "eu-central-1" });
@@ -308,6 +333,7 @@ describe("stages", () => {
       'The table "unfit" has no stream',
       'needs the string partition key "id"',
       'the global index "byUpdateTime"',
+      'the global index "byCategory"',
     ]) {
       await expect(deployment).rejects.toThrow(cause);
     }
@@ -358,23 +384,26 @@ describe("monitoring", () => {
         { Namespace: dev.outputs.namespace },
       ]),
       ["AWS/SQS", "ApproximateNumberOfMessagesVisible", { QueueName: physical("CacheDeadLettersQueue") }],
-      [
+      ...["CacheProductsTable", "Upkeep"].map((name) => [
         "AWS/Lambda",
         "OnFailureDestinationDeliveredEventCount",
-        { EventSourceMappingUUID: "CacheProductsTableSubscription-uuid" },
-      ],
+        { EventSourceMappingUUID: `${name}Subscription-uuid` },
+      ]),
       ["AWS/ApiGateway", "5xx", { ApiId: "GatewayApi-id" }],
       ...ofFunctions(["Errors", "Throttles"], FUNCTIONS),
-      ...ofFunctions(["IteratorAge", "DestinationDeliveryFailures"], ["CacheStream", "Rollup"]),
+      ...ofFunctions(["IteratorAge", "DestinationDeliveryFailures"], ["CacheStream", "Rollup", "Upkeep"]),
       ...["ProductsTable", "StockTable", "CacheControlTable"].flatMap((table) =>
         ["Read", "Write"].map((kind) => ["AWS/DynamoDB", `${kind}ThrottleEvents`, { TableName: physical(table) }]),
       ),
-      ...Object.keys(productsTable.globalIndexes).flatMap((GlobalSecondaryIndexName) =>
-        ["Read", "Write"].map((kind) => [
-          "AWS/DynamoDB",
-          `${kind}ThrottleEvents`,
-          { TableName: physical("ProductsTable"), GlobalSecondaryIndexName },
-        ]),
+      ...Object.entries({ ProductsTable: productsTable, StockTable: stockTable }).flatMap(
+        ([table, { globalIndexes }]) =>
+          Object.keys(globalIndexes).flatMap((GlobalSecondaryIndexName) =>
+            ["Read", "Write"].map((kind) => [
+              "AWS/DynamoDB",
+              `${kind}ThrottleEvents`,
+              { TableName: physical(table), GlobalSecondaryIndexName },
+            ]),
+          ),
       ),
     ];
     expect(new Set(watched)).toEqual(new Set(expected));

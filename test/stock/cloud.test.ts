@@ -59,7 +59,7 @@ test("a sale over HTTP, with faults, kills and an emptied Redis, sells what was 
   expect(new Set(orders.map(({ status }) => status))).toEqual(new Set([201, 409]));
 
   const granted = orders.filter(({ status }) => status === 201);
-  for (const order of granted) expect(await reserve(order)).toBe(201);
+  for (const order of granted) expect(await reserve(order)).toBe(order.released ? 409 : 201);
   const sold = total(granted.filter(({ released }) => !released).map(({ quantity }) => quantity));
   const { stock } = (await send("GET", "/stock")).json;
   expect(sold + stock).toBe(STOCKED);

@@ -1,4 +1,4 @@
-import { PutItemCommand } from "@aws-sdk/client-dynamodb";
+import { TransactWriteItemsCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test, vi } from "vitest";
 import { eventually, freeze, services, useServices } from "../library/world.ts";
 import { createCounters, range, total } from "./counters.ts";
@@ -42,38 +42,47 @@ describe("reserving", () => {
       }
     });
     for (const i of range(60)) await reserve(`k${i}`);
-    expect(total([...writes.values()])).toBe(3 * 60);
+    expect(total([...writes.values()])).toBe(2 * 60);
     expect(Math.max(...writes.values())).toBeLessThan(25);
   });
 
-  test("a key gives its first outcome, and an error with another quantity", async () => {
+  test("a key takes once, gives an error with another quantity, and may try again after a shortage", async () => {
     const { counter, reserve, left } = await createCounters({ left: 5, segments: 2 });
     expect([await reserve("a", 2), await reserve("a", 2)]).toEqual([granted, grantedBefore]);
-    expect([await reserve("b", 4), await reserve("b", 4)]).toEqual([refused, refusedBefore]);
-    expect(await reserve("c", 9)).toEqual(refused);
+    expect([await reserve("b", 4), await reserve("b", 4)]).toEqual([refused, refused]);
     await counter.set("tickets", { left: 50 });
-    expect([await reserve("b", 4), await reserve("c", 9)]).toEqual([refusedBefore, refusedBefore]);
-    for (const [key, quantity] of [
-      ["a", 1],
-      ["a", 99],
-      ["b", 1],
-      ["c", 1],
-    ]) {
-      await expect(reserve(key, quantity)).rejects.toMatchObject({ code: "KEY_REUSED", written: "no" });
+    expect(await reserve("b", 5)).toEqual(granted);
+    for (const quantity of [1, 99]) {
+      await expect(reserve("a", quantity)).rejects.toMatchObject({ code: "KEY_REUSED", written: "no" });
     }
-    expect(await left()).toBe(50);
+    expect(await left()).toBe(45);
   });
 
-  test("a transaction that lands after its key was refused takes nothing", async () => {
+  test("a released key is refused, so two buyers are never told that they hold one unit", async () => {
+    const { counter, reserve } = await createCounters({ left: 1, segments: 1 });
+    await reserve("order-1");
+    await counter.release("tickets", "order-1");
+    expect([await reserve("order-1"), await reserve("order-2")]).toEqual([refusedBefore, granted]);
+    expect(await reserve("order-1")).toEqual(refusedBefore);
+  });
+
+  test("late transaction: one that lands after its caller was refused takes nothing", async () => {
     const { container, counter, reserve, left } = await createCounters({ left: 1, segments: 1 });
+    let late;
+    services.table.intercept(({ operation, body }) => {
+      if (operation === "TransactWriteItems") late ??= body;
+    });
     const gate = services.table.hold(transaction("slow"));
+    services.table.fail("reset", transaction("slow"), { times: 1 });
     const slow = reserve("a", 1, container("slow"));
     await gate.reached;
     await reserve("b");
-    expect(await reserve("a")).toEqual(refused);
-    await counter.release("tickets", "b");
     gate.release();
-    expect(await slow).toEqual(refusedBefore);
+    expect(await slow).toEqual(refused);
+    await counter.release("tickets", "b");
+    const { TransactItems } = late;
+    expect(TransactItems[0].Put.Item.id.S).toContain('"a"');
+    await expect(services.dynamo.send(new TransactWriteItemsCommand({ TransactItems }))).rejects.toThrow(/Conditional/);
     expect(await left()).toBe(1);
   });
 
@@ -81,11 +90,11 @@ describe("reserving", () => {
     const { reserve, calls, left } = await createCounters({ left: 2, segments: 2 });
     const heal = services.table.fail("conflict", "TransactGetItems");
     expect(await left()).toBe(2);
-    const before = calls({ operation: "PutItem" });
     const reads = calls({ operation: "BatchGetItem" });
-    const tooMany = reserve("a", 3);
+    const answered = vi.fn((outcome) => outcome);
+    const tooMany = reserve("a", 3).then(answered);
     await eventually(() => expect(calls({ operation: "BatchGetItem" })).toBeGreaterThan(reads + 3));
-    expect(calls({ operation: "PutItem" })).toBe(before);
+    expect(answered).not.toHaveBeenCalled();
     heal();
     expect(await tooMany).toEqual(refused);
   });
@@ -130,8 +139,8 @@ describe("reserving", () => {
     services.table.fail("drop-reply", "TransactWriteItems");
     await expect(reserve("a")).rejects.toMatchObject({ code: "UNAVAILABLE", written: "unknown" });
     services.heal();
-    services.table.fail("error", "UpdateItem");
-    await expect(reserve("b")).rejects.toMatchObject({ code: "UNAVAILABLE", written: "no" });
+    services.table.fail("error", "GetItem");
+    await expect(reserve("b", 9)).rejects.toMatchObject({ code: "UNAVAILABLE", written: "no" });
     services.heal();
     expect(await reserve("a")).toEqual(grantedBefore);
     expect(await left()).toBe(4);
@@ -158,13 +167,20 @@ describe("when sold out", () => {
     return counters;
   }
 
-  test("a flood costs almost no table calls, and a restock is seen at once", async () => {
-    const { container, counter, reserve, calls } = await soldOut();
+  test("an attempt costs one read of its record, no write and no room in Redis, and a restock is seen at once", async () => {
+    const { container, counter, reserve, calls, table, namespace } = await soldOut();
     const containers = range(3).map((i) => container(`c${i}`));
-    const before = calls();
-    const flood = await Promise.all(range(300).map((i) => reserve(`flood-${i}`, 1, containers[i % 3])));
-    expect(flood).toEqual(range(300).map(() => refused));
-    expect(calls() - before).toBeLessThan(15);
+    const spent = async () => [
+      calls(),
+      calls({ operation: "GetItem" }),
+      services.table.keysRead({ table }),
+      (await services.redis.command("KEYS", `${namespace}*`)).length,
+    ];
+    for (const by of containers) await reserve("warm", 1, by);
+    const before = await spent();
+    const flood = await Promise.all(range(90).map((i) => reserve(`flood-${i}`, 1, containers[i % 3])));
+    expect(flood).toEqual(range(90).map(() => refused));
+    expect((await spent()).map((after, i) => after - before[i])).toEqual([90, 90, 90, 0]);
 
     await counter.set("tickets", { left: 1 });
     expect(await reserve("d", 1, containers[0])).toEqual(granted);
@@ -180,17 +196,7 @@ describe("when sold out", () => {
     services.bridge.fail("reset");
     const alone = container("without-redis");
     expect(await reserve("b", 1, alone)).toEqual(grantedBefore);
-    expect([await reserve("d", 1, alone), await reserve("d", 1, alone)]).toEqual([refused, refusedBefore]);
-  });
-
-  test.each(["down", "bypassed"])("while Redis is %s, a refusal reads no pages", async (state) => {
-    const { container, reserve, table, namespace } = await createCounters({ left: 0, segments: 1 });
-    const controlTable = services.env.UNSTALE_CONTROL_TABLE;
-    const Item = { id: { S: `${namespace}:outbox` }, bypass: { BOOL: true } };
-    if (state === "down") services.bridge.fail("reset");
-    else await services.dynamo.send(new PutItemCommand({ TableName: controlTable, Item }));
-    expect(await reserve("a", 1, container("alone", { controlTable }))).toEqual(refused);
-    expect(services.table.keysRead({ table, caller: "alone" })).toBe(1);
+    expect(await reserve("d", 1, alone)).toEqual(refused);
   });
 
   test("units released by a container that then died are sold once anyone has seen them", async () => {
@@ -213,7 +219,7 @@ describe("releasing", () => {
     expect(results.toSorted()).toEqual([...range(4).map(() => "already-released"), "released"]);
     expect(await counter.release("tickets", "too-many")).toBe("not-reserved");
     expect(await counter.release("tickets", "unknown")).toBe("not-reserved");
-    expect(await reserve("a", 7)).toEqual(grantedBefore);
+    expect(await reserve("a", 7)).toEqual(refusedBefore);
     expect(await left()).toBe(20);
   });
 
@@ -228,7 +234,7 @@ describe("releasing", () => {
     expect(await left()).toBe(5);
   });
 
-  test("a reservation that lands while its release is on its way is given back, and stays granted", async () => {
+  test("a reservation that lands while its release is on its way is given back", async () => {
     const { container, reserve, left } = await createCounters({ left: 2, segments: 1 }, lasting);
     const gate = services.table.hold({ operation: "PutItem", caller: "slow" });
     const slow = container("slow").release("tickets", "a");
@@ -237,25 +243,208 @@ describe("releasing", () => {
     gate.release();
     expect([await slow, await left()]).toEqual(["released", 2]);
     expect([await reserve("b", 2), await reserve("c", 2)]).toEqual([granted, refused]);
-    expect(await reserve("a", 2)).toEqual(grantedBefore);
   });
 
-  test("a key is forgotten a day after its release, and never before it", async () => {
-    const { counter, reserve, stored } = await createCounters({ left: 5, segments: 1 });
-    await reserve("stands");
-    await reserve("released");
+  test("a finished record is forgotten in time, and a held one never", async () => {
+    const { counter, reserve, hold, stored } = await createCounters({ left: 5, segments: 1 });
+    for (const key of ["stands", "released", "confirmed"]) await reserve(key);
+    await hold("expired");
+    await counter.confirm("tickets", "confirmed");
+    await counter.add("tickets", { key: "added", units: 1 });
     for (const key of ["released", "unused"]) await counter.release("tickets", key);
     const keysAfter = async (hours) => {
       freeze(hours * 3_600_000);
+      await counter.sweep();
       await services.table.expire();
-      return (await stored()).key.map(({ which }) => which).sort();
+      const { key, addition } = await stored();
+      return [...key, ...addition].map(({ which }) => which).sort();
     };
-    expect(await keysAfter(23)).toEqual(["released", "stands", "unused"]);
-    expect(await keysAfter(1000)).toEqual(["stands"]);
+    expect(await keysAfter(23)).toEqual(["added", "confirmed", "expired", "released", "stands", "unused"]);
+    expect(await keysAfter(88 * 24)).toEqual(["confirmed", "stands"]);
+    expect(await keysAfter(2 * 24)).toEqual(["stands"]);
+  });
+});
+
+describe("expiring", () => {
+  const PAST_ITS_TIME_MS = 61_000;
+
+  test("sweeps that run at once give back what is due, once, and nothing else", async () => {
+    const { container, counter, reserve, hold, stateOf, left } = await createCounters(
+      { left: 125, segments: 3 },
+      lasting,
+    );
+    const carts = range(120).map((i) => `cart-${i}`);
+    for (const key of carts) await hold(key);
+    const { expireTime } = await hold("paid", 2);
+    expect(await hold("paid", 2)).toEqual({ ...grantedBefore, expireTime });
+    expect(await counter.readReservation("tickets", "paid")).toEqual({ quantity: 2, state: "held", expireTime });
+    expect(await counter.confirm("tickets", "paid")).toEqual({ quantity: 2, state: "confirmed" });
+    await reserve("stands");
+    await counter.reserve("tickets", { key: "later", quantity: 2, expiresIn: "1h" });
+    expect([await reserve("next"), (await counter.sweep()).expired]).toEqual([refused, 0]);
+
+    freeze(PAST_ITS_TIME_MS);
+    const sweeps = await Promise.all(range(3).map((i) => container(`sweep-${i}`).sweep()));
+    expect(total(sweeps.map(({ expired }) => expired))).toBe(120);
+    expect(await reserve("next")).toEqual(granted);
+    expect(await Promise.all(["cart-0", "paid", "stands", "later"].map(stateOf))).toEqual([
+      "expired",
+      "confirmed",
+      "held",
+      "held",
+    ]);
+    expect([await hold("cart-0"), await counter.release("tickets", "cart-0")]).toEqual([
+      refusedBefore,
+      "already-released",
+    ]);
+    expect(await left()).toBe(119);
+    expect(await counter.release("tickets", "paid")).toBe("released");
+    expect(await left()).toBe(121);
+  });
+
+  test("a reservation that is past its time is expired for whoever asks, before any sweep", async () => {
+    const { counter, hold, stateOf, left } = await createCounters({ left: 3, segments: 1 });
+    for (const key of ["read", "confirmed", "repeated"]) await hold(key);
+    freeze(PAST_ITS_TIME_MS);
+    expect(await stateOf("read")).toBe("expired");
+    expect(await counter.confirm("tickets", "confirmed")).toMatchObject({ state: "expired" });
+    expect(await hold("repeated")).toEqual(refusedBefore);
+    expect([await left(), (await counter.sweep()).expired]).toEqual([3, 0]);
+  });
+
+  test.each(["confirmed", "expired"])("a confirmation races the expiry, and it ends %s", async (winner) => {
+    const { container, hold, stateOf, left } = await createCounters({ left: 5, segments: 1 });
+    await hold("raced", 2);
+    await hold("abandoned", 1);
+    const confirmation = services.table.hold({ operation: "PutItem", caller: "till" });
+    const confirming = container("till").confirm("tickets", "raced");
+    await confirmation.reached;
+    freeze(PAST_ITS_TIME_MS);
+    const expiry = services.table.hold(transaction("sweep"));
+    const sweeping = container("sweep").sweep();
+    await expiry.reached;
+    const steps = [
+      [confirmation, confirming],
+      [expiry, sweeping],
+    ];
+    for (const [gate, call] of winner === "confirmed" ? steps : steps.toReversed()) {
+      gate.release();
+      await call;
+    }
+    expect([(await confirming).state, await stateOf("raced")]).toEqual([winner, winner]);
+    expect(await left()).toBe(winner === "confirmed" ? 3 : 5);
+  });
+
+  test("a counter that fails does not keep the others' units back", async () => {
+    const { counter, hold } = await createCounters({ left: 1, segments: 1 });
+    await counter.create("seats", 1);
+    await hold("a");
+    await counter.reserve("seats", { key: "a", quantity: 1, expiresIn: "1m" });
+    freeze(PAST_ITS_TIME_MS);
+    services.table.fail("error", ({ body }) => JSON.stringify(body.TransactItems ?? "").includes("tickets"));
+    await expect(counter.sweep()).rejects.toMatchObject({ code: "UNAVAILABLE" });
+    expect((await counter.read("seats")).left).toBe(1);
+  });
+});
+
+describe("adding", () => {
+  const add = (counter, key, units, options) => counter.add("tickets", { key, units }, options);
+
+  test("changes the total once for each key, never below zero, and spreads a delivery", async () => {
+    const { counter, reserve, left, stored } = await createCounters({ left: 4, segments: 4 }, lasting);
+    expect(await add(counter, "breakage", -5)).toEqual({ added: false, repeated: false });
+    expect(await add(counter, "breakage", -4)).toEqual({ added: true, repeated: false });
+    expect(await add(counter, "breakage", -4)).toEqual({ added: true, repeated: true });
+    await expect(add(counter, "breakage", 1)).rejects.toMatchObject({ code: "KEY_REUSED" });
+    expect(await reserve("delivery")).toEqual(refused);
+
+    services.table.fail("drop-reply", "TransactWriteItems", { times: 1 });
+    await add(counter, "delivery", 1);
+    expect(await reserve("delivery")).toEqual(granted);
+    await add(counter, "pallet", 40);
+    expect((await stored()).segment.map(({ units }) => units)).toEqual([10, 10, 10, 10]);
+    await expect(add(counter, "absurd", Number.MAX_SAFE_INTEGER)).rejects.toThrow(/the total must be/);
+    expect(await left()).toBe(40);
+  });
+
+  test.each([3, 100])("a condition holds until the write, on %i segments", async (segments) => {
+    const { container, counter, left } = await createCounters({ left: 100, segments });
+    const ifUnchanged = { if: (level) => level.left === 100 };
+    const gate = services.table.hold(transaction("slow"));
+    const slow = add(container("slow"), "a", 1, ifUnchanged);
+    await gate.reached;
+    await add(counter, "b", -1, ifUnchanged);
+    gate.release();
+    await expect(slow).rejects.toMatchObject({ code: "CONDITION_FAILED", written: "no" });
+    expect(await add(counter, "b", -1, ifUnchanged)).toEqual({ added: true, repeated: true });
+    expect(await left()).toBe(99);
+  });
+});
+
+describe("deleting", () => {
+  test("ends the counter at once, and a sweep clears away its items and no others", async () => {
+    const { container, counter, reserve, hold, stored } = await createCounters({ left: 9, segments: 3 }, lasting);
+    await counter.create("seats", 1);
+    await counter.reserve("seats", { key: "a", quantity: 1 });
+    await Promise.all([reserve("a"), hold("b"), counter.add("tickets", { key: "c", units: 1 })]);
+    await container("admin").delete("tickets");
+    await expect(reserve("d")).rejects.toMatchObject({ code: "NOT_FOUND" });
+    await expect(counter.confirm("tickets", "a")).rejects.toMatchObject({ code: "NOT_FOUND" });
+    await expect(counter.create("tickets", 1)).rejects.toMatchObject({ code: "KEY_REUSED" });
+
+    freeze(61_000);
+    expect(await counter.sweep()).toEqual({ expired: 0, removed: 4 });
+    const { segment, key, addition } = await stored();
+    expect([...segment, ...key, ...addition].map((item) => item.counter)).toEqual(["seats", "seats"]);
+    await counter.create("tickets", 1);
+    expect(await reserve("a")).toEqual(granted);
+  });
+
+  test("a pass over a large table goes on in the next sweep, and an idle sweep scans nothing", async () => {
+    const { counter, reserve, stored, calls } = await createCounters({ left: 20, segments: 1 });
+    for (const i of range(20)) await reserve(`k${i}`);
+    await counter.delete("tickets");
+    const wholePages = services.table.intercept(({ operation, body }) => {
+      if (operation === "Scan") body.Limit = 2;
+    });
+    const first = await counter.sweep();
+    expect(first.removed).toBeLessThanOrEqual(16);
+    expect(first.removed + (await counter.sweep()).removed).toBe(21);
+    wholePages();
+    expect((await stored()).key).toEqual([]);
+    const scans = calls({ operation: "Scan" });
+    await counter.sweep();
+    expect(calls({ operation: "Scan" })).toBe(scans);
+  });
+
+  test("a slow sweep spares a counter that has taken the name since", async () => {
+    const { container, counter, reserve, stateOf, left } = await createCounters({ left: 1, segments: 1 });
+    await reserve("a");
+    await counter.delete("tickets");
+    const gate = services.table.hold(transaction("slow"));
+    const slow = container("slow").sweep();
+    await gate.reached;
+    await counter.sweep();
+    await counter.create("tickets", 5);
+    await reserve("a");
+    gate.release();
+    await slow;
+    expect([await stateOf("a"), await left()]).toEqual(["held", 4]);
   });
 });
 
 describe("setting", () => {
+  test("a sale that gets in before the pause fails the condition, and goes on at once", async () => {
+    const { container, reserve, left, stored } = await createCounters({ left: 5, segments: 1 });
+    const gate = services.table.hold({ operation: "UpdateItem", caller: "admin" });
+    const restock = container("admin").set("tickets", { left: 7 }, { if: (level) => level.left === 5 });
+    await gate.reached;
+    await reserve("a");
+    gate.release();
+    await expect(restock).rejects.toMatchObject({ code: "CONDITION_FAILED", written: "no" });
+    expect([await left(), (await stored()).segment[0].pausedUntil]).toEqual([4, 0]);
+  });
+
   test("a restock whose reply was lost does not bring back what was sold after it", async () => {
     const { container, reserve, left } = await createCounters({ left: 0, segments: 4 });
     services.table.fail("drop-reply", transaction("admin"), { times: 1 });

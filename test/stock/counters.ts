@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { supportTableDefinition } from "unstale/local";
+import { stockTable } from "../../packages/functions/src/deployment.ts";
 import { createWorld, services } from "../library/world.ts";
 import { itemsIn } from "./items.ts";
 
@@ -8,7 +8,7 @@ export const total = (numbers) => numbers.reduce((sum, one) => sum + one, 0);
 
 /** A counter table of its own, with the counter "tickets" in it. */
 export async function createCounters(level, options = {}) {
-  const world = await createWorld(options, supportTableDefinition);
+  const world = await createWorld(options, stockTable);
   const container = (caller, own = {}) => world.cache(caller, own).counter({ table: world.name });
   const counter = container("main");
   await counter.create("tickets", 0);
@@ -19,6 +19,9 @@ export async function createCounters(level, options = {}) {
     container,
     counter,
     reserve: (key, quantity = 1, by = counter) => by.reserve("tickets", { key, quantity }),
+    /** Reserves for a minute. */
+    hold: (key, quantity = 1, by = counter) => by.reserve("tickets", { key, quantity, expiresIn: "1m" }),
+    stateOf: async (key) => (await counter.readReservation("tickets", key))?.state,
     left: async () => (await counter.read("tickets")).left,
     calls: (filter = {}) => services.table.calls({ table: world.name, ...filter }),
     stored: () => itemsIn(services.dynamo, world.name),

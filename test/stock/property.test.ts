@@ -1,47 +1,29 @@
 import { expect, test } from "vitest";
-import { services, useServices } from "../library/world.ts";
+import { freeze, services, useServices } from "../library/world.ts";
 import { createCounters, range, seeded, total } from "./counters.ts";
 
 useServices();
 
 const SEEDS = process.env.SEED ? [Number(process.env.SEED)] : range(Number(process.env.RUNS ?? 3));
 const FAULTS = ["drop-reply", "reset", "error", "throttle", "conflict"];
-const STOCKED = 45;
+const STOCKED = 30;
+const NEVER = Number.POSITIVE_INFINITY;
 
 // A seed fixes each shopper's plan and the series of faults. Which call meets which fault is left to the scheduler.
 test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needless: seed %i", async (seed) => {
-  const luck = seeded(seed);
   const options = { lease: "5ms", trust: "100ms", tableTimeout: "400ms" };
   const { container, counter, stored } = await createCounters({ left: STOCKED, segments: 1 + (seed % 9) }, options);
-  const dead = new Set();
-  let faults = 0;
-  services.table.intercept(({ caller }) => {
-    if (dead.has(caller)) return "reset";
-    const draw = luck();
-    if (draw > 0.2) return undefined;
-    faults++;
-    if (draw > 0.02) return FAULTS[Math.floor(luck() * FAULTS.length)];
-    // Killed just before or just after this call: nothing more of that container reaches anything.
-    if (caller.startsWith("shopper")) dead.add(caller);
-    return draw > 0.01 ? "reset" : "drop-reply";
-  });
-  services.bridge.intercept(({ caller }) => (dead.has(caller) ? "reset" : undefined));
-
+  const faults = injectFaults(seed);
+  const history = { reservations: [], restocks: [], readings: [] };
   let time = 0;
-  const reservations = [];
-  const readings = [];
 
-  async function shopper(number) {
-    const random = seeded(`${seed} ${number}`);
-    const upTo = (limit) => Math.floor(random() * limit);
-    let lives = 0;
-    let caller;
-    let own;
-    /** As a client does: sends the same request again until it gets an answer. */
-    async function persist(request) {
+  /** As a client does: sends the same request again until it gets an answer, to a new container if its own has died. */
+  function clientOf(name) {
+    let [lives, caller, own] = [0];
+    return async (request) => {
       for (;;) {
-        if (!own || dead.has(caller)) {
-          caller = `shopper-${seed}-${number}-${lives++}`;
+        if (!own || faults.dead.has(caller)) {
+          caller = `shopper-${seed}-${name}-${lives++}`;
           own = container(caller);
         }
         try {
@@ -50,52 +32,128 @@ test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needles
           if (!["UNAVAILABLE", "CONTENDED", "INVALIDATION_FAILED"].includes(error.code)) throw error;
         }
       }
-    }
+    };
+  }
+
+  async function shopper(number) {
+    const random = seeded(`${seed} ${number}`);
+    const upTo = (limit) => Math.floor(random() * limit);
+    const persist = clientOf(number);
+    const timed = async (request) => ({ startedAt: time++, result: await persist(request), endedAt: time++ });
+    const onceOrTwice = (request) => Promise.all(range(1 + upTo(2)).map(() => timed(request)));
 
     for (const step of range(8)) {
-      const one = { key: `${number}-${step}`, quantity: 1 + upTo(5), startedAt: time++ };
-      const send = () => persist((by) => by.reserve("tickets", one));
-      const outcomes = await Promise.all(range(1 + upTo(2)).map(send));
-      Object.assign(one, { granted: outcomes[0].granted, endedAt: time++ });
-      expect(outcomes.at(-1).granted).toBe(one.granted);
-      reservations.push(one);
+      const key = `${number}-${step}`;
+      // About as long as a few calls take, so that confirmations and releases race the expiry.
+      const request = { key, quantity: 1 + upTo(6), expiresIn: random() < 0.5 ? `${1 + upTo(400)}ms` : undefined };
+      const answers = await onceOrTwice((by) => by.reserve("tickets", request));
+      const one = { ...request, answers, startedAt: answers[0].startedAt, endedAt: time++ };
+      history.reservations.push(one);
 
+      if (random() < 0.6) one.confirmation = (await persist((by) => by.confirm("tickets", key)))?.state;
       const next = random();
-      if (next < 0.35 && one.granted) {
+      if (next < 0.2) {
         one.releaseStartedAt = time++;
-        await Promise.all(range(1 + upTo(2)).map(() => persist((by) => by.release("tickets", one.key))));
+        await onceOrTwice((by) => by.release("tickets", key));
         one.releasedAt = time++;
-      } else if (next > 0.9) {
+      } else if (next < 0.4) {
+        const units = upTo(9) - 3;
+        const sent = await onceOrTwice((by) => by.add("tickets", { key, units }));
+        const added = sent.some(({ result }) => result.added);
+        if (added) history.restocks.push({ units, startedAt: sent[0].startedAt, endedAt: time++ });
+      } else if (next < 0.5) {
         const segments = 1 + upTo(12);
         await persist((by) => by.set("tickets", { segments }));
-      } else if (next > 0.7) {
-        const startedAt = time++;
-        const { left } = await persist((by) => by.read("tickets"));
-        readings.push({ left, startedAt, endedAt: time++ });
+      } else if (next < 0.7) {
+        history.readings.push(await timed((by) => by.read("tickets")));
+      } else if (next < 0.85) {
+        await persist((by) => by.sweep());
       }
     }
   }
   await Promise.all(range(6).map(shopper));
   services.heal();
+  freeze(1000);
+  await counter.sweep();
 
-  const sales = reservations.filter(({ granted }) => granted);
-  const units = (some) => total(some.map(({ quantity }) => quantity));
-  const leastDuring = ({ startedAt, endedAt }) =>
-    STOCKED - units(sales.filter((sale) => sale.startedAt < endedAt && !(sale.releasedAt < startedAt)));
-  const mostDuring = ({ startedAt, endedAt }) =>
-    STOCKED - units(sales.filter((sale) => sale.endedAt < startedAt && !(sale.releaseStartedAt < endedAt)));
-  const refusals = reservations.filter(({ granted }) => !granted);
-  for (const refusal of refusals) expect(leastDuring(refusal)).toBeLessThan(refusal.quantity);
-  for (const reading of readings) {
-    expect(reading.left).toBeGreaterThanOrEqual(leastDuring(reading));
-    expect(reading.left).toBeLessThanOrEqual(mostDuring(reading));
+  const { segment, key: records } = await stored();
+  const { reservations, restocks, readings } = history;
+  for (const one of reservations) {
+    one.state = (await counter.readReservation("tickets", one.key))?.state;
+    expect(possibleStates(one), one.key).toContain(one.state);
+    const repeat = one.state && (await counter.reserve("tickets", { key: one.key, quantity: one.quantity }));
+    if (repeat) expect(repeat).toMatchObject({ granted: holds(one), repeated: true });
   }
 
-  for (const one of reservations) expect((await counter.reserve("tickets", one)).granted).toBe(one.granted);
-  const standing = sales.filter(({ releasedAt }) => releasedAt === undefined);
-  const { segment, key } = await stored();
-  expect(total(segment.map((one) => one.units)) + units(standing)).toBe(STOCKED);
-  expect(Math.min(...segment.map((one) => one.units))).toBeGreaterThanOrEqual(0);
-  expect(units(key.filter((record) => record.standing === "reserved"))).toBe(units(standing));
-  expect(Math.min(faults, sales.length, refusals.length)).toBeGreaterThan(0);
+  const sold = total(reservations.filter(holds).map(({ quantity }) => quantity));
+  expect(total(segment.map(({ units }) => units)) + sold).toBe(STOCKED + total(restocks.map(({ units }) => units)));
+  expect(Math.min(...segment.map(({ units }) => units))).toBeGreaterThanOrEqual(0);
+  expect(total(records.filter(({ standing }) => standing === "reserved").map(({ quantity }) => quantity))).toBe(sold);
+
+  const changes = [...restocks, ...reservations.flatMap(changesBy)];
+  const refusals = reservations.flatMap(({ answers, quantity }) =>
+    answers.filter(({ result }) => !result.granted && !result.repeated).map((answer) => ({ ...answer, quantity })),
+  );
+  for (const refusal of refusals) expect(boundsDuring(refusal, changes).least).toBeLessThan(refusal.quantity);
+  for (const reading of readings) {
+    const { least, most } = boundsDuring(reading, changes);
+    expect(reading.result.left).toBeGreaterThanOrEqual(least);
+    expect(reading.result.left).toBeLessThanOrEqual(most);
+  }
+
+  const reached = (state) => reservations.filter((one) => one.state === state).length;
+  const counts = [faults.count, refusals.length, restocks.length, reached("confirmed"), reached("expired")];
+  expect(Math.min(...counts), counts.join()).toBeGreaterThan(0);
 });
+
+function injectFaults(seed) {
+  const luck = seeded(seed);
+  const faults = { dead: new Set(), count: 0 };
+  services.table.intercept(({ caller, operation }) => {
+    if (faults.dead.has(caller)) return "reset";
+    // A sweep makes 33 queries, and would seldom outlive them.
+    const draw = operation === "Query" ? 1 : luck();
+    if (draw > 0.2) return undefined;
+    faults.count++;
+    if (draw > 0.02) return FAULTS[Math.floor(luck() * FAULTS.length)];
+    // Killed just before or just after this call: nothing more of that container reaches anything.
+    if (caller.startsWith("shopper")) faults.dead.add(caller);
+    return draw > 0.01 ? "reset" : "drop-reply";
+  });
+  services.bridge.intercept(({ caller }) => (faults.dead.has(caller) ? "reset" : undefined));
+  return faults;
+}
+
+const holds = ({ state }) => state === "held" || state === "confirmed";
+const overlaps = (a, b) => a.startedAt < b.endedAt && b.startedAt < a.endedAt;
+
+/** How a reservation can have ended, going by what its shopper was told. */
+function possibleStates({ answers, expiresIn, confirmation, releasedAt }) {
+  if (confirmation === "expired") return ["expired"];
+  const expiry = expiresIn && confirmation !== "confirmed" ? ["expired"] : [];
+  // It can expire between a lost reply and the repeat.
+  if (!answers.some(({ result }) => result.granted)) return [undefined, ...expiry];
+  if (releasedAt) return ["released", ...expiry];
+  return expiry.length > 0 ? expiry : [confirmation ?? "held"];
+}
+
+/** The changes of the total that a reservation made, each with the times between which it happened. */
+function changesBy({ state, quantity, startedAt, endedAt, releaseStartedAt, releasedAt = NEVER }) {
+  if (!state) return [];
+  const taken = { units: -quantity, startedAt, endedAt };
+  if (holds({ state })) return [taken];
+  return [
+    taken,
+    { units: quantity, startedAt: state === "expired" ? startedAt : releaseStartedAt, endedAt: releasedAt },
+  ];
+}
+
+function boundsDuring(call, changes) {
+  const unitsOf = (some) => some.map(({ units }) => units);
+  const before = STOCKED + total(unitsOf(changes.filter(({ endedAt }) => endedAt < call.startedAt)));
+  const meanwhile = unitsOf(changes.filter((change) => overlaps(change, call)));
+  return {
+    least: before + total(meanwhile.filter((units) => units < 0)),
+    most: before + total(meanwhile.filter((units) => units > 0)),
+  };
+}

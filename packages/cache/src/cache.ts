@@ -3,7 +3,9 @@ import { type AuditOptions, type AuditResult, auditHandler } from "./audit/handl
 import { LazyPort } from "./aws/ports.ts";
 import { checkOptions } from "./checks.ts";
 import { Core, type Ports } from "./core.ts";
-import { Counter, type CounterOptions } from "./counter/counter.ts";
+import type { CounterContext } from "./counter/context.ts";
+import { Counter } from "./counter/counter.ts";
+import type { CounterOptions } from "./counter/types.ts";
 import type { RebuildResult } from "./filter/rebuild.ts";
 import { filterHandler } from "./handlers/filter.ts";
 import type { BatchHandler, QueueRecord, ScheduleHandler, StreamRecord } from "./handlers/lambda.ts";
@@ -17,7 +19,10 @@ import { WRITE_OPTIONS, type WriteOptions } from "./reading/view.ts";
 import { connectRedis } from "./redis/connect.ts";
 import { systemRuntime } from "./runtime.ts";
 import { type CacheOptions, resolveSettings, type Settings } from "./settings.ts";
+import { Keys } from "./table/keys.ts";
+import { Store } from "./table/store.ts";
 import { type RegisteredTable, Table, type TableOptions } from "./table/table.ts";
+import { supportTable } from "./wiring.ts";
 
 /** Counts since this container started. */
 export interface Stats {
@@ -99,7 +104,7 @@ export class Cache {
 
   /** Quantities that many containers reserve from at once, kept in a table of their own. */
   counter(options: CounterOptions): Counter {
-    return new Counter(this.#core, options);
+    return new Counter(counterContextOf(this.#core), options);
   }
 
   /** A rate limit that all containers share. */
@@ -151,6 +156,19 @@ export class Cache {
     redis.close();
     await Promise.all([dynamo.close(), queue.close()]);
   }
+}
+
+function counterContextOf(core: Core): CounterContext {
+  const { dynamo, runtime, settings } = core;
+  const keys = new Keys([supportTable.partitionKey]);
+  return {
+    dynamo,
+    runtime,
+    tableTimeoutMs: settings.tableTimeoutMs,
+    readItems: (table, wanted) => new Store(dynamo, table, keys).readMany(wanted.map((key) => keys.idOfItem(key))),
+    cacheBriefly: (name, load) => new Loader(core, { name, load, ttl: `${settings.trustMs}ms` }),
+    report: (during, error) => settings.emit({ type: "error", during, error }),
+  };
 }
 
 /** Make one for each process, outside the handler, so that its memory outlives the invocation. */

@@ -1,7 +1,8 @@
 export type { AttachedTableOptions, AttachOptions } from "./attach/attach.ts";
 export type { AuditOptions, AuditResult } from "./audit/handler.ts";
 export { type Cache, createCache, type Stats } from "./cache.ts";
-export type { Counter, CounterOptions, Level, Release, Reservation } from "./counter/counter.ts";
+export type { Counter } from "./counter/counter.ts";
+export type * from "./counter/types.ts";
 export { type Duration, parseDuration } from "./duration.ts";
 export { type ErrorCode, UnstaleError, type Written } from "./errors.ts";
 export type { CacheEvent } from "./events.ts";

@@ -1,9 +1,20 @@
 /** The catalog's tables and functions, as plain data. `stacks/` and the local cloud both build from it. */
 
 export const productsTable = {
-  fields: { id: "string", listShard: "string", listOrder: "string" },
+  fields: { id: "string", listShard: "string", listOrder: "string", listCategory: "string" },
   primaryIndex: { hashKey: "id" },
-  globalIndexes: { byUpdateTime: { hashKey: "listShard", rangeKey: "listOrder" } },
+  globalIndexes: {
+    byUpdateTime: { hashKey: "listShard", rangeKey: "listOrder" },
+    byCategory: { hashKey: "listCategory", rangeKey: "listOrder" },
+  },
+  stream: "new-and-old-images",
+} as const;
+
+export const stockTable = {
+  fields: { id: "string", duePartition: "string", dueAt: "number" },
+  primaryIndex: { hashKey: "id" },
+  globalIndexes: { byDueTime: { hashKey: "duePartition", rangeKey: "dueAt" } },
+  ttl: "expiresAt",
   stream: "new-and-old-images",
 } as const;
 
@@ -14,10 +25,15 @@ export const handlers = {
   retry: "packages/functions/src/handlers/retry",
   filter: "packages/functions/src/handlers/filter",
   rollup: "packages/functions/src/handlers/rollup",
+  upkeep: "packages/functions/src/handlers/upkeep",
+  sweep: "packages/functions/src/handlers/sweep",
   audit: "packages/functions/src/handlers/audit",
 } as const;
 
 export const apiTimeoutSeconds = 25;
+
+/** A deployment also runs it once with `deployEvent`, so that stored products are up to date before the API is. */
+export const sweepSchedule = { everyMinutes: 1, timeoutSeconds: 900, deployEvent: { migrateSeconds: 780 } } as const;
 
 /** Optional environment settings of the functions, passed on to them when set. docs/http-api.md describes each. */
 export const apiSettings = [

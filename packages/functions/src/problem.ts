@@ -28,6 +28,10 @@ export function invalid(...errors: FieldError[]): Problem {
   return new Problem(400, errors.map(({ field, detail }) => `${field} ${detail}`).join("; "), { errors });
 }
 
+export function conditionFailed(): Problem {
+  return new Problem(412, "If-Match does not name the current ETag, or If-None-Match does");
+}
+
 export function hasCode(error: unknown, code: UnstaleError["code"]): error is UnstaleError {
   return error instanceof UnstaleError && error.code === code;
 }
@@ -43,8 +47,19 @@ const PASSING_FAULTS: Partial<Record<UnstaleError["code"], string>> = {
 /** Other errors' messages name tables and hosts, so they go to the log and never to the caller. */
 export function toProblem(cause: unknown): Problem {
   if (cause instanceof Problem) return cause;
+  if (hasCode(cause, "CONDITION_FAILED")) return conditionFailed();
+  if (hasCode(cause, "KEY_REUSED")) return new Problem(422, `Idempotency-Key: ${cause.message}`);
   const known = cause instanceof UnstaleError ? cause : undefined;
   const fault = known && PASSING_FAULTS[known.code];
   if (fault) return new Problem(503, fault, { cause, written: known.written, headers: { "retry-after": "1" } });
   return new Problem(500, "The request failed; the function's log has the cause", { cause, written: known?.written });
+}
+
+/** For the failure of a step before or after a write. `written` speaks of what the caller asked for. */
+export function failWith(written: "yes" | "no"): (error: unknown) => never {
+  return (error) => {
+    const problem = toProblem(error);
+    problem.particulars.written = written;
+    throw problem;
+  };
 }

@@ -6,7 +6,7 @@ import type { Settings } from "../settings.ts";
 import type { DynamoPort, Input, LazyPort, Operation, Output } from "./ports.ts";
 import { Retries } from "./retries.ts";
 
-const READS: ReadonlySet<Operation> = new Set(["GetItem", "BatchGetItem", "Scan", "TransactGetItems"]);
+const READS: ReadonlySet<Operation> = new Set(["GetItem", "BatchGetItem", "Query", "Scan", "TransactGetItems"]);
 const PASSING = new Set([
   // The SDK corrects its clock after this one.
   "InvalidSignatureException",

@@ -5,7 +5,10 @@ import type { HttpRequest } from "../attach/sdk.ts";
 export type Attributes = Record<string, sdk.AttributeValue>;
 
 export type Operation =
-  `${"Get" | "Put" | "Update" | "Delete" | "BatchGet" | "BatchWrite"}Item` | `Transact${"Get" | "Write"}Items` | "Scan";
+  | `${"Get" | "Put" | "Update" | "Delete" | "BatchGet" | "BatchWrite"}Item`
+  | `Transact${"Get" | "Write"}Items`
+  | "Query"
+  | "Scan";
 type Command<Name extends Operation> = InstanceType<(typeof sdk)[`${Name}Command`]>;
 export type Input<Name extends Operation> = Command<Name>["input"];
 export type Output<Name extends Operation> = Awaited<

@@ -1,97 +1,139 @@
+// A counter is up to 100 segment items, and one record for each key. test/stock/ checks each of these statements.
+//
+// Nothing is lost or granted twice. Units leave or rejoin the segments only in a transaction that also writes the key's
+// record, on condition that no segment goes below zero and that the record is as expected (`transfers.ts`). Such a write
+// can be sent any number of times, by any number of containers, and lands once. No step leaves work for a later one.
+//
+// Nothing is refused while enough is left. A refusal needs a snapshot of all segments that holds too little. A cached
+// snapshot will do, because whatever raises the total invalidates it before it returns (`snapshots.ts`).
+//
+// No item is shared by all reservations. The cached snapshot only suggests which segment to try.
 import type { Attributes } from "../aws/ports.ts";
-import { checkName } from "../checks.ts";
-import type { Core } from "../core.ts";
-import { UnstaleError } from "../errors.ts";
+import { checkName, checkOptions } from "../checks.ts";
+import { type Duration, positiveDuration } from "../duration.ts";
 import type { StreamRecord } from "../handlers/lambda.ts";
-import { counterOfSegment } from "./ids.ts";
-import type { Ledger } from "./ledger.ts";
+import { checkCount, checkText } from "./checks.ts";
+import type { CounterContext } from "./context.ts";
+import { parseKey } from "./item-keys.ts";
+import type { Parts } from "./parts.ts";
+import type {
+  Addition,
+  AdditionRequest,
+  ConditionOptions,
+  CounterOptions,
+  Level,
+  Release,
+  Reservation,
+  ReservationRequest,
+  ReservationStatus,
+  SweepResult,
+} from "./types.ts";
 
-/** As many items as one transaction holds. */
+/** `set` replaces them all in one transaction. */
 const MAX_SEGMENTS = 100;
-const PRINTABLE = /^[^\p{Cc}\p{Cs}]+$/u;
 
-export interface CounterOptions {
-  /** A table for counters alone, with the string partition key `id` and its TTL on `expiresAt`. */
-  table: string;
-}
+type IfReservation = ConditionOptions<ReservationStatus | undefined>;
 
-export interface Level {
-  readonly left: number;
-  readonly segments: number;
-}
-
-export interface Reservation {
-  /** False if there was not enough. */
-  readonly granted: boolean;
-  /** Whether the key already had this outcome. A call whose first reply was lost finds that too. */
-  readonly repeated: boolean;
-}
-
-export type Release = "released" | "already-released" | "not-reserved";
-
-/** Named quantities that are never overdrawn, however many containers reserve from them. `ledger.ts` says how. */
+/** Named quantities that are never overdrawn, however many containers reserve from them. */
 export class Counter {
-  readonly #ledger: () => Promise<Ledger>;
+  /** Loaded when first used, so that a cold start without a reservation does not pay for them. */
+  readonly #parts: () => Promise<Parts>;
 
-  constructor(core: Core, options: CounterOptions) {
-    const table = checkName(options?.table, "a counter's table");
-    let ledger: Promise<Ledger> | undefined;
-    this.#ledger = () => (ledger ??= import("./ledger.ts").then(({ Ledger }) => new Ledger(core, table)));
+  constructor(context: CounterContext, options: CounterOptions) {
+    checkOptions(options, { table: true }, "counter");
+    const table = checkName(options.table, "a counter's table");
+    let parts: Promise<Parts> | undefined;
+    this.#parts = () => (parts ??= import("./parts.ts").then(({ assemble }) => assemble(context, table)));
   }
 
   /** Makes a counter of one segment, unless it exists. */
   async create(name: string, left: number): Promise<void> {
     checkText(name, "a counter's name");
     checkCount(left, "left", 0);
-    await (await this.#ledger()).create(name, left);
+    await (await this.#parts()).levels.create(name, left);
   }
 
   /** From the table, never from the cache. Undefined if there is no such counter. */
   async read(name: string): Promise<Level | undefined> {
     checkText(name, "a counter's name");
-    return (await this.#ledger()).read(name);
+    return (await this.#parts()).snapshots.level(name);
+  }
+
+  /** From a snapshot that all containers share. It may miss the reservations of the last `trust`, 2 s by default. */
+  async readCached(name: string): Promise<Level | undefined> {
+    checkText(name, "a counter's name");
+    return (await this.#parts()).snapshots.cachedLevel(name);
   }
 
   /** Sets what is left, the number of segments, or both. Reservations that stand are not affected. */
-  async set(name: string, wanted: Partial<Level>): Promise<Level> {
+  async set(name: string, wanted: Partial<Level>, options: ConditionOptions<Level> = {}): Promise<Level> {
     checkText(name, "a counter's name");
+    checkOptions(wanted, { left: true, segments: true }, "set");
+    checkOptions(options, { if: true }, "set");
     if (wanted.left !== undefined) checkCount(wanted.left, "left", 0);
     if (wanted.segments !== undefined) checkCount(wanted.segments, "segments", 1, MAX_SEGMENTS);
-    return (await this.#ledger()).set(name, wanted);
+    return (await this.#parts()).levels.set(name, wanted, options);
+  }
+
+  /** Changes what is left by `units`, once for each key. After any error, call it again with the same key. */
+  async add(name: string, request: AdditionRequest, options: ConditionOptions<Level> = {}): Promise<Addition> {
+    checkText(name, "a counter's name");
+    checkOptions(request, { key: true, units: true }, "add");
+    checkOptions(options, { if: true }, "add");
+    checkText(request.key, "an addition's key");
+    checkCount(request.units, "units", Number.MIN_SAFE_INTEGER);
+    return (await this.#parts()).levels.add(name, request, options);
+  }
+
+  /** Ends a counter and its reservations. `sweep` clears their items away, and the name is free after that. */
+  async delete(name: string): Promise<void> {
+    checkText(name, "a counter's name");
+    await (await this.#parts()).levels.delete(name);
   }
 
   /** Takes all of `quantity` or none. After any error, call it again with the same key. */
-  async reserve(name: string, { key, quantity }: { key: string; quantity: number }): Promise<Reservation> {
-    checkText(name, "a counter's name");
-    checkText(key, "a reservation's key");
+  async reserve(name: string, request: ReservationRequest, options: IfReservation = {}): Promise<Reservation> {
+    checkOptions(request, { key: true, quantity: true, expiresIn: true }, "reserve");
+    const { key, quantity, expiresIn } = request;
+    checkReservation("reserve", name, key, options);
     checkCount(quantity, "quantity", 1);
-    return (await this.#ledger()).reserve(name, key, quantity);
+    const lifeMs = expiresIn === undefined ? undefined : positiveDuration(expiresIn, "expiresIn");
+    return (await this.#parts()).reservations.reserve(name, { key, quantity, lifeMs }, options);
   }
 
-  /** Gives a reservation's quantity back, once. A key that has reserved nothing is refused from now on. */
-  async release(name: string, key: string): Promise<Release> {
-    checkText(name, "a counter's name");
-    checkText(key, "a reservation's key");
-    return (await this.#ledger()).release(name, key);
+  /** Undefined if the key has reserved nothing. */
+  async readReservation(name: string, key: string): Promise<ReservationStatus | undefined> {
+    checkReservation("readReservation", name, key, {});
+    return (await this.#parts()).reservations.read(name, key);
+  }
+
+  /** Stops a held reservation from expiring. Returns its status, which is not "confirmed" if this came too late. */
+  async confirm(name: string, key: string, options: IfReservation = {}): Promise<ReservationStatus | undefined> {
+    checkReservation("confirm", name, key, options);
+    return (await this.#parts()).reservations.confirm(name, key, options);
+  }
+
+  /** Gives a reservation's quantity back, once. The key is refused from now on, also if it has reserved nothing. */
+  async release(name: string, key: string, options: IfReservation = {}): Promise<Release> {
+    checkReservation("release", name, key, options);
+    return (await this.#parts()).reservations.release(name, key, options);
+  }
+
+  /** Call it every minute. Gives back the units of expired reservations, and clears away deleted counters' items. */
+  async sweep(options: { timeLimit?: Duration } = {}): Promise<SweepResult> {
+    checkOptions(options, { timeLimit: true }, "sweep");
+    return (await this.#parts()).sweep(positiveDuration(options.timeLimit ?? "30s", "timeLimit"));
   }
 
   /** The counters that these records of the table's stream may have changed, each once. */
   changedIn(records: readonly StreamRecord[]): string[] {
-    return [...new Set(records.flatMap(({ dynamodb }) => counterOfSegment(dynamodb?.Keys as Attributes) ?? []))];
+    const keys = records.flatMap(({ dynamodb }) => parseKey(dynamodb?.Keys as Attributes) ?? []);
+    return [...new Set(keys.filter(({ kind }) => kind === "segment").map(({ counter }) => counter))];
   }
 }
 
-function checkText(text: unknown, what: string): void {
-  // A name and a key share a partition key of 2,048 bytes, where a quote takes two.
-  if (typeof text === "string" && PRINTABLE.test(text) && Buffer.byteLength(text) <= 255) return;
-  throw new UnstaleError("INVALID_KEY", `${what} must be 1 to 255 bytes of text without control characters`, {
-    written: "no",
-  });
-}
-
-function checkCount(count: number, what: string, min: number, max = Number.MAX_SAFE_INTEGER): void {
-  if (Number.isInteger(count) && count >= min && count <= max) return;
-  throw new UnstaleError("INVALID_OPTION", `${what} must be a whole number from ${min} to ${max}; got ${count}`, {
-    written: "no",
-  });
+function checkReservation(call: string, name: string, key: string, options: IfReservation): void {
+  checkText(name, "a counter's name");
+  checkText(key, "a reservation's key");
+  checkOptions(options, { if: true }, call);
 }

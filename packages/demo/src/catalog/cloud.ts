@@ -3,9 +3,9 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, w
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startServices, supportTableDefinition } from "unstale/local";
+import { startServices } from "unstale/local";
 import { auditSchedule } from "unstale/wiring";
-import { productsTable } from "../../../functions/src/deployment.ts";
+import { productsTable, stockTable, sweepSchedule } from "../../../functions/src/deployment.ts";
 import { type OnStop, onDeath, type Stoppable, startAll, startGateway } from "../../../local/src/hosting.ts";
 import { startConsole } from "../console/server.ts";
 import { deployFunctions, type FunctionName } from "./functions.ts";
@@ -22,7 +22,7 @@ export interface CloudOptions {
   maxContainers?: number;
   /** Whether an empty table gets the sample products. */
   seed?: boolean;
-  /** The time between runs of the filter function. `false` runs it at the start only. */
+  /** The time between filter runs and sweeps. With `false` the filter runs at the start only, and sweeps as deployed. */
   scheduleSeconds?: number | false;
   /** Told of each invocation that throws, crashes or times out. */
   onError?: (error: unknown) => void;
@@ -51,7 +51,7 @@ async function assemble(options: CloudOptions, onStop: OnStop) {
 
   const tables = {
     PRODUCTS_TABLE: await services.createTable({ name: "products", ...productsTable }),
-    STOCK_TABLE: await services.createTable({ name: "stock", ...supportTableDefinition, stream: "new-and-old-images" }),
+    STOCK_TABLE: await services.createTable({ name: "stock", ...stockTable }),
   };
   const seeded = seed && (await seedIfEmpty(services.dynamo, tables.PRODUCTS_TABLE));
   const apiKeys = options.env?.API_KEYS?.trim() || keptKey(join(folder, "api-key"));
@@ -74,20 +74,24 @@ async function assemble(options: CloudOptions, onStop: OnStop) {
       },
     );
 
+  // As in a deployment, stored products are brought up to date before the API answers.
+  const migrating = functions.sweep.invoke(sweepSchedule.deployEvent);
+  // A bad setting shows here, and not as a 500 later.
+  await Promise.all([migrating, functions.api.warm(1), functions.stream.warm(1), functions.upkeep.warm(1)]);
   const gateway = await startGateway(functions.api, port, report);
   onStop(gateway.close);
-  // A bad setting shows here, and not as a 500 later.
-  await Promise.all([functions.api.warm(1), functions.stream.warm(1)]);
   const stream = services.connectStream(tables.PRODUCTS_TABLE, invoke("stream"), "stream");
+  const upkeep = services.connectStream(tables.PRODUCTS_TABLE, invoke("upkeep"), "upkeep");
   const retries = services.connectRetries(invoke("retry"));
   const rollup = services.connectStream(tables.STOCK_TABLE, invoke("rollup"), "rollup", services.deadLetterQueueUrl);
-  for (const mapping of [stream, retries, rollup]) onStop(() => mapping.stop());
+  for (const mapping of [stream, upkeep, retries, rollup]) onStop(() => mapping.stop());
   if (seeded) await stream.drain();
 
   const schedule = (name: FunctionName, seconds: number) =>
     onStop(repeat(seconds, () => invoke(name)(scheduledEvent())));
   await functions.filter.invoke(scheduledEvent());
   if (scheduleSeconds !== false) schedule("filter", scheduleSeconds);
+  schedule("sweep", scheduleSeconds || sweepSchedule.everyMinutes * 60);
   // The audit repairs what it finds, so running it more often than a deployment does would hide faults from tests.
   schedule("audit", auditSchedule.everyMinutes * 60);
   onStop(repeat(expirySeconds, () => services.table.expire().catch(report)));
@@ -115,7 +119,7 @@ async function assemble(options: CloudOptions, onStop: OnStop) {
   onStop(() => {
     running = false;
   });
-  return { ...stack, services, functions, stream, retries, rollup, logFile };
+  return { ...stack, services, functions, stream, upkeep, retries, rollup, logFile };
 }
 
 /** Returns the function that removes a path. If this process is killed before that, the path goes then. */

@@ -1,7 +1,7 @@
 import { closeSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { auditSchedule, filterSchedule, handlerTimeoutSeconds } from "unstale/wiring";
-import { apiTimeoutSeconds, bundling, handlers } from "../../../functions/src/deployment.ts";
+import { apiTimeoutSeconds, bundling, handlers, sweepSchedule } from "../../../functions/src/deployment.ts";
 import { bundle, bundleRuntime, memoryMb, type OnStop, Pool } from "../../../local/src/hosting.ts";
 
 export type FunctionName = keyof typeof handlers;
@@ -12,6 +12,7 @@ const timeoutSeconds: Partial<Record<FunctionName, number>> = {
   api: apiTimeoutSeconds,
   audit: auditSchedule.timeoutSeconds,
   filter: filterSchedule.timeoutSeconds,
+  sweep: sweepSchedule.timeoutSeconds,
 };
 
 interface Settings {

@@ -1,7 +1,8 @@
+import { LRUCache } from "lru-cache";
 import { type CacheOptions, type Counter, createCache } from "unstale";
 import { createMetrics } from "unstale/metrics";
 import { badSetting, type Environment, listSetting, setting, switchSetting } from "../settings.ts";
-import { LIST_SHARDS, listTag, listTagsOf } from "./list-index.ts";
+import { LIST_PARTITIONS, listTag, listTagsOf } from "./list-index.ts";
 import type { Page, PageQuery } from "./list-page.ts";
 import { ID_PATTERN, type Item } from "./product.ts";
 
@@ -41,11 +42,13 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
     tags: (page) => [listTag(page.category)],
     ttl: "1m",
     timeout: "5s",
-    loadBudget: Math.ceil(loadBudget / LIST_SHARDS),
+    loadBudget: Math.ceil(loadBudget / LIST_PARTITIONS),
     staleIfError,
   });
 
   const readPage = ({ after, category, limit }: PageQuery) => pages.read(JSON.stringify({ after, category, limit }));
+  const stockTableName = setting(env, "STOCK_TABLE");
+  const stockTable = (): string => stockTableName ?? badSetting("STOCK_TABLE", "the name of the stock table");
   let counter: Counter | undefined;
   return {
     cache,
@@ -55,13 +58,15 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
     readPage,
     /** A consistent read that bypasses the cache. */
     readStored: async (id: string): Promise<Item | undefined> => (await import("./dynamo.ts")).getItem(tableName, id),
-    /** Only the stock routes and the rollup need its table. */
+    /** Products can be read and written without it. */
+    hasStockTable: stockTableName !== undefined,
+    stockTable,
     get counter(): Counter {
-      counter ??= cache.counter({
-        table: setting(env, "STOCK_TABLE") ?? badSetting("STOCK_TABLE", "the name of the stock table"),
-      });
+      counter ??= cache.counter({ table: stockTable() });
       return counter;
     },
+    /** The counters whose links this container has seen. See `counter-links.ts`. */
+    linkedCounters: new LRUCache<string, true>({ max: 1000 }),
   };
 }
 

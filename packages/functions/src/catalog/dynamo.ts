@@ -3,16 +3,27 @@ import { unmarshall } from "@aws-sdk/util-dynamodb";
 import { UnstaleError } from "unstale";
 import type { Item } from "./product.ts";
 
-const READ_TIMEOUT_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 /** For the calls that the cache does not make. The API reaches this module only by `import()`, to start faster. */
 export const dynamo = new DynamoDBClient({ maxAttempts: 2 });
 
+/** The options of one call. */
+export function inTime(ms = TIMEOUT_MS): { abortSignal: AbortSignal } {
+  return { abortSignal: AbortSignal.timeout(ms) };
+}
+
 export async function getItem(TableName: string, id: string): Promise<Item | undefined> {
   const command = new GetItemCommand({ TableName, Key: { id: { S: id } }, ConsistentRead: true });
-  const abortSignal = AbortSignal.timeout(READ_TIMEOUT_MS);
-  const { Item } = await dynamo.send(command, { abortSignal }).catch(classify("reading a product"));
+  const { Item } = await dynamo.send(command, inTime()).catch(classify(`reading from ${TableName}`));
   return Item && toItem(Item);
+}
+
+/** For a conditional write that has nothing left to do if another writer got in first. */
+export function unlessOvertaken(call: string): (cause: Error) => void {
+  return (cause) => {
+    if (cause.name !== "ConditionalCheckFailedException") classify(call)(cause);
+  };
 }
 
 /** A missing table, index or permission does not pass with time, so callers are not told to try again. */

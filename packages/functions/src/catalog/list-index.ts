@@ -1,14 +1,15 @@
 import { hash } from "node:crypto";
 
 /** Update times only rise, so one index partition would take every write. Changing this needs every item rewritten. */
-export const LIST_SHARDS = 8;
+export const LIST_PARTITIONS = 8;
 
 const MAX_CLOCK_SKEW_MS = 60_000;
 const LIST_ORDER = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)#(.+)$/;
 
 /** The attributes that put a product in the list at this time. */
 export function listAttributes(id: string, time: string): { listShard: string; listOrder: string } {
-  return { listShard: String(hash("sha256", id, "buffer").readUInt8() % LIST_SHARDS), listOrder: `${time}#${id}` };
+  const partition = hash("sha256", id, "buffer").readUInt8() % LIST_PARTITIONS;
+  return { listShard: String(partition), listOrder: `${time}#${id}` };
 }
 
 /** The time at which the item is listed. An item copied from another product has that one's place, which is none. */
@@ -29,11 +30,18 @@ export function foldCategory(category: string): string {
   return category.normalize("NFKC").trim().toLowerCase();
 }
 
-export function listTag(foldedCategory?: string): string {
-  return foldedCategory === undefined ? "list" : `list:${hash("sha256", foldedCategory, "base64url").slice(0, 16)}`;
+/** The attribute `listCategory` of a product with this category. A digest, since folding can make it too long for a key. */
+export function listCategoryOf(category: unknown): string | undefined {
+  const folded = typeof category === "string" && foldCategory(category);
+  return folded ? hash("sha256", folded, "base64url").slice(0, 16) : undefined;
+}
+
+export function listTag(category?: unknown): string {
+  const listCategory = listCategoryOf(category);
+  return listCategory ? `list:${listCategory}` : "list";
 }
 
 /** The cached pages that a write of this item can change. */
 export function listTagsOf({ category }: Record<string, unknown>): string[] {
-  return typeof category === "string" ? [listTag(), listTag(foldCategory(category))] : [listTag()];
+  return [...new Set([listTag(), listTag(category)])];
 }

@@ -1,17 +1,23 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { listAttributes } from "./list-index.ts";
-import { mergePage } from "./list-page.ts";
+import { listAttributes, listCategoryOf } from "./list-index.ts";
+import { readPage } from "./list-page.ts";
 
-const itemAt = (id, ms, category) => ({ id, category, ...listAttributes(id, new Date(ms).toISOString()) });
+const itemAt = (id, ms, category) => ({
+  id,
+  category,
+  listCategory: listCategoryOf(category),
+  ...listAttributes(id, new Date(ms).toISOString()),
+});
 const inOrder = (items) => items.toSorted((a, b) => (a.listOrder < b.listOrder ? -1 : 1));
 
 /** Like a DynamoDB index, it may stop short of the count, and reports an end only after reading past it. */
 function indexOf(items, pageCap = Number.POSITIVE_INFINITY) {
   const sorted = inOrder(items);
-  return async (shard, after, count) => {
+  return async ({ index, value }, after, count) => {
+    const attribute = index === "byCategory" ? "listCategory" : "listShard";
     const size = Math.min(count, pageCap);
-    const page = sorted.filter((item) => item.listShard === String(shard) && item.listOrder > after).slice(0, size);
+    const page = sorted.filter((item) => item[attribute] === value && item.listOrder > after).slice(0, size);
     return { items: page, last: page.length === size ? page.at(-1).listOrder : undefined };
   };
 }
@@ -24,10 +30,10 @@ test("following the pages gives every product of the category once, in order", a
   const queries = fc.record({ limit: fc.integer({ min: 1, max: 40 }), category: fc.constantFrom("tea", undefined) });
   const property = fc.asyncProperty(products, queries, fc.integer({ min: 1, max: 9 }), async (rows, query, pageCap) => {
     const items = rows.map(([ms, category], index) => itemAt(`p${index}`, ms, category));
-    const readShard = indexOf(items, pageCap);
+    const queryIndex = indexOf(items, pageCap);
     const ids = [];
     for (let after = "0"; after !== undefined; ) {
-      const page = await mergePage(readShard, { ...query, after });
+      const page = await readPage(queryIndex, { ...query, after });
       expect(page.items.length).toBeLessThanOrEqual(query.limit);
       ids.push(...page.items.map(({ id }) => id));
       after = page.next;
@@ -38,14 +44,32 @@ test("following the pages gives every product of the category once, in order", a
   await fc.assert(property, { seed: 6, numRuns: 150 });
 });
 
-test("a category with no products costs a bounded number of reads, and gives a place to go on from", async () => {
-  const index = indexOf(Array.from({ length: 12_000 }, (_, n) => itemAt(`p${n}`, n, "tea")));
-  let reads = 0;
-  const counted = (shard, after, count) => {
-    reads++;
-    return index(shard, after, count);
+const many = Array.from({ length: 4000 }, (_, n) => itemAt(`p${n}`, n, "tea"));
+
+async function costOf(items, query) {
+  const index = indexOf(items);
+  const cost = { queries: 0, read: 0 };
+  const counted = async (...args) => {
+    const page = await index(...args);
+    cost.queries++;
+    cost.read += page.items.length;
+    return page;
   };
-  const page = await mergePage(counted, { after: "0", category: "cups", limit: 25 });
-  expect(page).toMatchObject({ items: [], next: expect.any(String) });
-  expect(reads).toBe(40);
+  return { ...(await readPage(counted, { after: "0", limit: 100, ...query })), ...cost };
+}
+
+test("the largest page of a category reads 101 products", async () => {
+  expect(await costOf(many, { category: "tea" })).toMatchObject({ queries: 1, read: 101 });
+  expect(await costOf(many, { category: "cups" })).toMatchObject({ queries: 1, read: 0, next: undefined });
+});
+
+test("the largest page of the whole list reads 240 products in 12 queries, however they are spread", async () => {
+  const lopsided = many.filter(({ listShard }, n) => listShard === "3" || n > 3000);
+  expect(await costOf(lopsided)).toMatchObject({ queries: 12, read: 240, items: { length: 100 } });
+});
+
+test.each([1, 7, 25, 100])("pages of %i are full", async (limit) => {
+  for (const { listOrder: after } of many.filter((_, n) => n % 100 === 0 && n < 3800)) {
+    expect((await costOf(many, { after, limit })).items).toHaveLength(limit);
+  }
 });

@@ -1,4 +1,4 @@
-import { foldCategory, LIST_SHARDS } from "./list-index.ts";
+import { LIST_PARTITIONS, listCategoryOf } from "./list-index.ts";
 import { ID_PATTERN, type Item, type Product, toProduct } from "./product.ts";
 
 export interface PageQuery {
@@ -16,39 +16,63 @@ export interface Page {
   next?: string;
 }
 
-/** Up to `count` items of one shard, in order, and the last `listOrder` read unless the shard has ended. */
-type ReadShard = (shard: number, after: string, count: number) => Promise<{ items: Item[]; last?: string }>;
+export interface Partition {
+  index: "byUpdateTime" | "byCategory";
+  value: string;
+}
 
-/** Bounds what one request can cost. A rare category then gives a short page, with a cursor to go on from. */
-const MAX_ROUNDS = 5;
-const CATEGORY_READ_COUNT = 200;
+/** Up to `count` items in order, and the last `listOrder` read unless the partition has ended. */
+type Query = (partition: Partition, after: string, count: number) => Promise<{ items: Item[]; last?: string }>;
 
-/** Merges the shards. Only products up to the point that every shard has been read to are known to be in order. */
-export async function mergePage(readShard: ReadShard, { after, category, limit }: PageQuery): Promise<Page> {
-  const count = category === undefined ? Math.ceil((2 * limit) / LIST_SHARDS) + 2 : CATEGORY_READ_COUNT;
-  const readTo = new Map(Array.from({ length: LIST_SHARDS }, (_, shard) => [shard, after]));
-  // By id, because a product that is updated between two rounds is met twice.
-  const found = new Map<string, { order: string; product: Product }>();
+/** Bounds what one request can cost. Past it a page is short, with a cursor to go on from. */
+const MAX_EXTRA_QUERIES = 4;
 
-  async function advance([shard, from]: [number, string]): Promise<void> {
-    const { items, last } = await readShard(shard, from, count);
-    if (last === undefined) readTo.delete(shard);
-    else readTo.set(shard, last);
-    for (const item of items) {
-      const product = toProduct(item);
-      const wanted = category === undefined || foldCategory(product.category ?? "") === category;
-      if (wanted && ID_PATTERN.test(product.id)) found.set(product.id, { order: String(item.listOrder), product });
+/** A category is one partition of its index. The whole list is merged from all partitions of the other. */
+export async function readPage(query: Query, { after, category, limit }: PageQuery): Promise<Page> {
+  const listCategory = listCategoryOf(category);
+  const partitions: Partition[] = listCategory
+    ? [{ index: "byCategory", value: listCategory }]
+    : Array.from({ length: LIST_PARTITIONS }, (_, number) => ({ index: "byUpdateTime", value: String(number) }));
+  // One more than is needed shows whether the list goes on. Some partitions hold more than their share of a page.
+  const count = 1 + (listCategory ? limit : Math.ceil((1.5 * limit) / LIST_PARTITIONS));
+  const read: Item[] = [];
+  const readTo = new Map<Partition, string>();
+
+  async function advance(partition: Partition, from: string): Promise<void> {
+    const { items, last } = await query(partition, from, count);
+    read.push(...items);
+    if (last === undefined) readTo.delete(partition);
+    else readTo.set(partition, last);
+  }
+
+  await Promise.all(partitions.map((partition) => advance(partition, after)));
+  for (let extra = 0; ; extra++) {
+    // Only products up to the point that every partition has been read to are known to be in order.
+    const [behind] = [...readTo].sort(([, a], [, b]) => (a < b ? -1 : 1));
+    const settled = read.filter((item) => !behind || orderOf(item) <= behind[1]).sort(byOrder);
+    const isFull = settled.length > limit;
+    if (behind && !isFull && extra < MAX_EXTRA_QUERIES) {
+      await advance(...behind);
+      continue;
     }
+    const items = settled.slice(0, limit);
+    const next = isFull ? orderOf(items.at(-1) as Item) : behind?.[1];
+    return { items: productsAmong(items, listCategory), category, next };
   }
+}
 
-  for (let round = 1; ; round++) {
-    await Promise.all([...readTo].map(advance));
-    const horizon = [...readTo.values()].sort()[0];
-    const settled = [...found.values()]
-      .filter(({ order }) => horizon === undefined || order <= horizon)
-      .sort((a, b) => (a.order < b.order ? -1 : 1));
-    const items = settled.slice(0, limit).map(({ product }) => product);
-    if (settled.length > limit) return { items, category, next: settled[limit - 1]?.order };
-    if (horizon === undefined || round === MAX_ROUNDS) return { items, category, next: horizon };
-  }
+function orderOf({ listOrder }: Item): string {
+  return String(listOrder);
+}
+
+function byOrder(a: Item, b: Item): number {
+  return orderOf(a) < orderOf(b) ? -1 : 1;
+}
+
+/** Another program's change of a category reaches the index a moment later, and an updated product may be read twice. */
+function productsAmong(items: Item[], listCategory: string | undefined): Product[] {
+  return items
+    .filter((item, position) => items.findLastIndex(({ id }) => id === item.id) === position)
+    .map(toProduct)
+    .filter(({ id, category }) => ID_PATTERN.test(id) && (!listCategory || listCategoryOf(category) === listCategory));
 }

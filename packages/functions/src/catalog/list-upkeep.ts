@@ -1,84 +1,59 @@
-// Outside writers know nothing of the list's index. The stream function gives what they write its place there.
+// Other programs know nothing of the list's indexes. This gives what they write its place there.
 import { type AttributeValue, UpdateItemCommand } from "@aws-sdk/client-dynamodb";
-import type { DynamoDBBatchItemFailure, DynamoDBRecord, StreamRecord } from "aws-lambda";
-import pMap from "p-map";
-import { dynamo, toItem } from "./dynamo.ts";
-import { listAttributes, listedAt, nextUpdateTime } from "./list-index.ts";
-import { ID_PATTERN, type Item, revisionOf } from "./product.ts";
+import { isRollup, type Write } from "./changes.ts";
+import { dynamo, inTime, unlessOvertaken } from "./dynamo.ts";
+import { listAttributes, listCategoryOf, listedAt, nextUpdateTime } from "./list-index.ts";
+import { type Item, revisionOf } from "./product.ts";
 import { parseInstant } from "./time.ts";
 
-const PARALLEL_WRITES = 16;
-/** A batch holds up the invalidations behind it, so a slow table gets this long and the rest is retried. */
-const TIME_LIMIT_MS = 5000;
-
-interface Change {
-  before?: Item;
-  after: Item;
-  sequenceNumber: string;
+/** Takes one product's writes, in order. Does nothing if the product has its place, or has been deleted or placed since. */
+export async function placeInList(tableName: string, writes: readonly Write[]): Promise<void> {
+  const { before, after: item } = writes.findLast(isMisplaced) ?? {};
+  if (!item) return;
+  const time = needsNewTime(item, before) ? newTimeOf(item, before) : (listedAt(item) as string);
+  await dynamo.send(placeCommand(tableName, item, time), inTime()).catch((error: Error) => {
+    // An item with no room for more attributes would fail on every try.
+    if (error.name === "ValidationException") console.error("Could not list a product", { id: item.id });
+    else unlessOvertaken("listing a product")(error);
+  });
 }
 
-/** Never rejects. Returns the records to be delivered again. */
-export async function listOutsideWrites(
-  tableName: string,
-  records: DynamoDBRecord[],
-): Promise<DynamoDBBatchItemFailure[]> {
-  const changes = records.flatMap(toChange).filter(isMisplaced);
-  const latest = new Map(changes.map((change) => [change.after.id, change]));
-  const abortSignal = AbortSignal.timeout(TIME_LIMIT_MS);
-  const failures: DynamoDBBatchItemFailure[] = [];
-
-  const place = (change: Change) =>
-    dynamo.send(placeCommand(tableName, change), { abortSignal }).catch(({ name }: Error) => {
-      // The item has been deleted or placed since.
-      if (name === "ConditionalCheckFailedException") return;
-      console.error("Could not list a product", { id: change.after.id, error: name });
-      // An item with no room for two more attributes would fail on every delivery.
-      if (name !== "ValidationException") failures.push({ itemIdentifier: change.sequenceNumber });
-    });
-
-  await pMap(latest.values(), place, { concurrency: PARALLEL_WRITES });
-  return failures;
-}
-
-function toChange({ dynamodb }: DynamoDBRecord): Change[] {
-  const { OldImage, NewImage, SequenceNumber } = dynamodb ?? {};
-  if (!NewImage || !SequenceNumber || !ID_PATTERN.test(NewImage.id?.S ?? "")) return [];
-  try {
-    return [{ before: OldImage && fromImage(OldImage), after: fromImage(NewImage), sequenceNumber: SequenceNumber }];
-  } catch {
-    console.error("Could not read a stream record", { sequenceNumber: SequenceNumber });
-    return [];
-  }
-}
-
-/** The two types differ only in binary values, which a product does not show. */
-function fromImage(image: NonNullable<StreamRecord["NewImage"]>): Item {
-  return toItem(image as Record<string, AttributeValue>);
+function isMisplaced({ before, after }: Write): boolean {
+  return !!after && (needsNewTime(after, before) || after.listCategory !== listCategoryOf(after.category));
 }
 
 /** False for the API's writes, which move the product forward, for the rollup, and for the write below, so that cannot loop. */
-function isMisplaced({ before, after }: Change): boolean {
-  const time = listedAt(after);
-  if (time === undefined || after.listShard !== listAttributes(String(after.id), time).listShard) return true;
-  if (String(before?.stockTime) !== String(after.stockTime) && after.stockTime !== undefined) return false;
-  return before !== undefined && time <= (listedAt(before) ?? "") && revisionOf(before) !== revisionOf(after);
+function needsNewTime(item: Item, before: Item | undefined): boolean {
+  const time = listedAt(item);
+  if (time === undefined || item.listShard !== listAttributes(String(item.id), time).listShard) return true;
+  if (before === undefined || isRollup(before, item)) return false;
+  return time <= (listedAt(before) ?? "") && revisionOf(before) !== revisionOf(item);
 }
 
-function placeCommand(tableName: string, { before, after }: Change): UpdateItemCommand {
-  const id = String(after.id);
-  const { updateTime, listOrder: seen } = after;
+function newTimeOf({ updateTime }: Item, before: Item | undefined): string {
   const stated = typeof updateTime === "string" && updateTime !== before?.updateTime && parseInstant(updateTime);
-  const { listShard, listOrder } = listAttributes(id, stated || nextUpdateTime(before));
-  const wasListed = typeof seen === "string";
+  return stated || nextUpdateTime(before);
+}
+
+function placeCommand(tableName: string, item: Item, time: string): UpdateItemCommand {
+  const id = String(item.id);
+  const { listShard, listOrder } = listAttributes(id, time);
+  const listCategory = listCategoryOf(item.category);
+  const values: Record<string, AttributeValue> = { ":shard": { S: listShard }, ":order": { S: listOrder } };
+  if (listCategory) values[":listCategory"] = { S: listCategory };
+
+  const isAsSeen = (attribute: "listOrder" | "category"): string => {
+    const seen = item[attribute];
+    const isText = typeof seen === "string";
+    values[`:${attribute}`] = { S: isText ? seen : "S" };
+    return isText ? `${attribute} = :${attribute}` : `NOT attribute_type(${attribute}, :${attribute})`;
+  };
+  const category = listCategory ? ", listCategory = :listCategory" : " REMOVE listCategory";
   return new UpdateItemCommand({
     TableName: tableName,
     Key: { id: { S: id } },
-    UpdateExpression: "SET listShard = :shard, listOrder = :order",
-    ConditionExpression: wasListed ? "listOrder = :seen" : "attribute_exists(id) AND attribute_not_exists(listOrder)",
-    ExpressionAttributeValues: {
-      ":shard": { S: listShard },
-      ":order": { S: listOrder },
-      ...(wasListed && { ":seen": { S: seen } }),
-    },
+    UpdateExpression: `SET listShard = :shard, listOrder = :order${category}`,
+    ConditionExpression: `attribute_exists(id) AND ${isAsSeen("listOrder")} AND ${isAsSeen("category")}`,
+    ExpressionAttributeValues: values,
   });
 }

@@ -1,8 +1,10 @@
 // Every write of a product is decided here, against a consistent read that the cache repeats on a conflict.
 import { Problem } from "../problem.ts";
 import type { Catalog } from "./catalog.ts";
-import { listAttributes, nextUpdateTime } from "./list-index.ts";
+import { counterHolding, endCounterIfDeleted } from "./counters.ts";
+import { listAttributes, listCategoryOf, nextUpdateTime } from "./list-index.ts";
 import { counterOf, type Item, missing, REQUIRED, toProduct } from "./product.ts";
+import { showingStock } from "./rollup.ts";
 
 /** Null removes a field. */
 export interface Fields {
@@ -37,40 +39,63 @@ export async function saveProduct(
     if (created && REQUIRED.some((field) => fields[field] === undefined)) {
       throw new Problem(404, `${missing(id)}; making one takes name, price and stock`);
     }
+    // The product that had this id may have been deleted a moment ago, by a writer that leaves the rest to the stream.
+    if (created && catalog.hasStockTable) await endCounterIfDeleted(catalog, id);
+
     const { stock: _counted, ...others } = fields;
-    const isCounted = current !== undefined && counterOf(current) !== undefined;
-    if (isCounted && !keepReservedStock) await checkStockUnchanged(catalog, current, fields);
+    const counted = current && (await countedStock(catalog, current));
+    if (counted && !keepReservedStock) checkStockUnchanged(id, counted, fields);
+    const changes = Object.fromEntries(
+      Object.entries(counted ? others : fields).map(([field, value]) => [field, value ?? undefined]),
+    );
     const updateTime = nextUpdateTime(current);
     return {
-      ...Object.fromEntries(
-        Object.entries(isCounted ? others : fields).map(([field, value]) => [field, value ?? undefined]),
-      ),
+      ...changes,
+      ...(counted?.left !== undefined && counted.left !== counted.shown && showingStock(current as Item, counted.left)),
       ...(created && { createTime: updateTime }),
       updateTime,
       ...listAttributes(id, updateTime),
+      listCategory: listCategoryOf("category" in changes ? changes.category : current?.category),
     };
   };
   const item = await catalog.products.update({ id }, decide, { wait });
   return { item, created };
 }
 
+interface CountedStock {
+  /** What the product says, which lags behind a sale. */
+  shown: number | undefined;
+  /** What the counter says, if it has been made and can be read. */
+  left: number | undefined;
+}
+
+/** Undefined if the stock is a plain attribute. */
+async function countedStock(catalog: Catalog, item: Item): Promise<CountedStock | undefined> {
+  const shown = toProduct(item).stock;
+  if (!catalog.hasStockTable) return counterOf(item) ? { shown, left: undefined } : undefined;
+  const name = await counterHolding(catalog, item);
+  return name ? { shown, left: (await catalog.counter.read(name))?.left } : undefined;
+}
+
 /** A write may repeat stock that a counter holds, so that a product that was read can be sent back, but not change it. */
-async function checkStockUnchanged({ counter }: Catalog, current: Item, { stock, ...others }: Fields): Promise<void> {
-  if (stock === undefined) return;
-  const shown = toProduct(current).stock;
+function checkStockUnchanged(id: string, { shown, left = shown }: CountedStock, { stock, ...others }: Fields): void {
+  if (stock === undefined || stock === left) return;
   // Sent alone, the number is meant, even if the product still shows it.
   if (stock === shown && Object.keys(others).length > 0) return;
-  if (stock === ((await counter.read(counterOf(current) as string))?.left ?? shown)) return;
   throw new Problem(
     409,
-    `The product has reservations or segments, so stock is set by PUT /products/${current.id}/stock; PATCH changes the rest`,
+    `The product has reservations or segments, so stock is set by PUT /products/${id}/stock; PATCH changes the rest`,
   );
 }
 
-export async function deleteProduct({ products }: Catalog, id: string, precondition: Precondition): Promise<void> {
+export async function deleteProduct(catalog: Catalog, id: string, precondition: Precondition): Promise<void> {
   const allowed = (current: Item | undefined) => {
     precondition(current);
     return true;
   };
-  if (!(await products.delete({ id }, { if: allowed }))) throw new Problem(404, missing(id));
+  if (!(await catalog.products.delete({ id }, { if: allowed }))) throw new Problem(404, missing(id));
+  if (!catalog.hasStockTable) return;
+  await endCounterIfDeleted(catalog, id).catch((error: unknown) => {
+    console.error("Left a deleted product's counter to the upkeep function", { id, error: String(error) });
+  });
 }

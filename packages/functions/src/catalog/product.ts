@@ -26,13 +26,15 @@ export function missing(id: string): string {
   return `No product has the id "${id}"`;
 }
 
-/** The name of the counter that holds the product's stock, if one does. With the id in it, a copied item has its own. */
+/** The counter that the item names. With the id in its name, a copied item has its own. */
 export function counterOf({ id, stockCounter }: Item): string | undefined {
   return typeof stockCounter === "string" ? `${id}/${stockCounter}` : undefined;
 }
 
-export function productOfCounter(name: string): string {
-  return name.split("/")[0] as string;
+/** The attributes from which `counterOf` gives this name. */
+export function namingCounter(name: string): { id: string; stockCounter: string } {
+  const slash = name.indexOf("/");
+  return slash < 0 ? { id: name, stockCounter: "" } : { id: name.slice(0, slash), stockCounter: name.slice(slash + 1) };
 }
 
 export function toProduct(item: Item): Product {

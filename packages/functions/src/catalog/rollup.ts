@@ -1,16 +1,16 @@
-// Copies a counter's total into its product's `stock`. Several shards may do so for one product at once.
+// Copies a counter's total into its product's `stock`. Several containers may do so for one product at once.
 //
 // In order: a write holds only if `stockTime` is what it was before the counter was read, so each total is newer than
 // the one that it replaces. `stockTime` also spaces the writes out.
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode } from "../problem.ts";
 import type { Catalog } from "./catalog.ts";
-import { counterOf, type Item, productOfCounter, toProduct } from "./product.ts";
+import { counterOf, type Item, namingCounter, toProduct } from "./product.ts";
 
 const PACE_MS = 350;
 
 export async function rollUp({ counter, products, readStored }: Catalog, name: string): Promise<void> {
-  const id = productOfCounter(name);
+  const { id } = namingCounter(name);
   // The second writer to get in first has read the counter after this call began, which is all that it is for.
   for (let overtaken = 0; overtaken < 2; ) {
     const item = await readStored(id);
@@ -23,8 +23,7 @@ export async function rollUp({ counter, products, readStored }: Catalog, name: s
 
     const isAsRead = (now: Item | undefined) => !!now && counterOf(now) === name && timeOf(now) === lastTime;
     try {
-      const stockTime = Math.max(Date.now(), lastTime + 1);
-      await products.update({ id }, { stock, stockTime }, { if: isAsRead, wait: false });
+      await products.update({ id }, showingStock(item, stock), { if: isAsRead, wait: false });
     } catch (error) {
       if (!hasCode(error, "CONDITION_FAILED")) throw error;
       overtaken++;
@@ -34,6 +33,11 @@ export async function rollUp({ counter, products, readStored }: Catalog, name: s
     if ((await counter.read(name))?.left !== shown) return;
     overtaken = 0;
   }
+}
+
+/** The changes that give the item a total which was read after it. */
+export function showingStock(item: Item, stock: number): { stock: number; stockTime: number } {
+  return { stock, stockTime: Math.max(Date.now(), timeOf(item) + 1) };
 }
 
 function timeOf({ stockTime }: Item): number {

@@ -1,72 +1,94 @@
-// A product's stock is a plain attribute until its first reservation, release or split, and then a counter's.
-//
-// The hand-over is one conditional write, which names a new counter in the product. From then on product writes leave
-// `stock` alone, and the rollup cannot change it before the counter exists. So whoever finds the counter missing makes
-// it from that number, and a container can die anywhere in between. A product that is made again gets another counter.
-import { randomUUID } from "node:crypto";
-import type { Level, Release, Reservation } from "unstale";
-import { hasCode, Problem, toProblem } from "../problem.ts";
+// Reads and changes what is left to sell. A request that is refused leaves a plain stock plain.
+import type { ConditionOptions, Level } from "unstale";
+import { conditionFailed, failWith, hasCode, Problem } from "../problem.ts";
 import type { Catalog } from "./catalog.ts";
+import { countableStock, counterHolding, findProduct, reattachCounter, withCounter } from "./counters.ts";
 import { counterOf, type Item, missing, toProduct } from "./product.ts";
 import { saveProduct } from "./product-writes.ts";
+import { rollUp } from "./rollup.ts";
 
 export interface Stock {
   stock: number | undefined;
   segments: number;
 }
 
-export async function readStock(catalog: Catalog, id: string): Promise<Stock> {
-  const item = await productNow(catalog, id);
-  const name = counterOf(item);
+/** Up to here, reading the segments costs about as much as asking Redis does. */
+const MAX_SEGMENTS_FOR_ANYONE = 20;
+
+/** For a reader without a key, a counter of many segments answers from the snapshot that all readers share. */
+export async function readStock(
+  catalog: Catalog,
+  id: string,
+  { hasApiKey }: { hasApiKey: boolean },
+): Promise<{ value: Stock; possiblyStale: boolean }> {
+  const item = await findProduct(catalog, id);
+  const name = await counterHolding(catalog, item);
+  const shared = name && !hasApiKey ? await catalog.counter.readCached(name) : undefined;
+  if (shared && shared.segments > MAX_SEGMENTS_FOR_ANYONE) return { value: toStock(shared), possiblyStale: true };
   const level = name && (await catalog.counter.read(name));
-  return level ? toStock(level) : { stock: toProduct(item).stock, segments: 1 };
+  return { value: level ? toStock(level) : plainStock(item), possiblyStale: false };
 }
 
-export async function setStock(catalog: Catalog, id: string, { stock, segments }: Partial<Stock>): Promise<Stock> {
-  if (segments === undefined && (await setPlainStock(catalog, id, stock))) return { stock, segments: 1 };
-  const item = await handOver(catalog, id, stock);
-  const level = await withCounter(catalog, item, (name) => catalog.counter.set(name, { left: stock, segments }));
-  try {
-    // The stream does this too, but whoever has set the stock expects the next read of the product to show it.
-    await (await import("./rollup.ts")).rollUp(catalog, counterOf(item) as string);
-    await catalog.products.invalidate({ id });
-  } catch (error) {
-    throw asProblem(error, "yes");
+export async function setStock(
+  catalog: Catalog,
+  id: string,
+  { stock, segments }: Partial<Stock>,
+  condition: ConditionOptions<Stock>,
+): Promise<Stock> {
+  const item = await findProduct(catalog, id);
+  if (!(await counterHolding(catalog, item))) {
+    if (segments !== undefined) check(condition, plainStock(item));
+    else if (await setPlainStock(catalog, id, stock, condition)) return { stock, segments: 1 };
   }
-  return toStock(level);
+  const set = async (name: string) => {
+    const level = await catalog.counter.set(name, { left: stock, segments }, onLevel(condition));
+    await showInProduct(catalog, id, name).catch(failWith("yes"));
+    return toStock(level);
+  };
+  return withCounter(catalog, item, set, stock);
 }
 
-export async function reserve(catalog: Catalog, id: string, key: string, quantity: number): Promise<Reservation> {
-  const item = await handOver(catalog, id);
-  return withCounter(catalog, item, (name) => catalog.counter.reserve(name, { key, quantity })).catch((error) => {
-    throw hasCode(error, "KEY_REUSED") ? new Problem(422, `Idempotency-Key: ${error.message}`) : error;
+/** Returns the stock as it is afterwards. */
+export async function addStock(
+  catalog: Catalog,
+  id: string,
+  request: { key: string; units: number },
+  condition: ConditionOptions<Stock>,
+): Promise<Stock> {
+  const tooFew = new Problem(409, `There is not enough stock to take ${-request.units} away`);
+  const tooMany = new Problem(409, `The stock cannot be more than ${Number.MAX_SAFE_INTEGER}`);
+  const item = await findProduct(catalog, id);
+  if (!(await counterHolding(catalog, item))) {
+    check(condition, plainStock(item));
+    const total = Number(countableStock(item)) + request.units;
+    if (total < 0) throw tooFew;
+    if (total > Number.MAX_SAFE_INTEGER) throw tooMany;
+  }
+  return withCounter(catalog, item, async (name) => {
+    const { added } = await catalog.counter.add(name, request, onLevel(condition)).catch((error: unknown) => {
+      throw hasCode(error, "INVALID_OPTION") ? tooMany : error;
+    });
+    if (!added) throw tooFew;
+    await showInProduct(catalog, id, name).catch(failWith("yes"));
+    const level = await catalog.counter.read(name).catch(failWith("yes"));
+    if (!level) throw new Problem(404, missing(id));
+    return toStock(level);
   });
 }
 
-export async function release(catalog: Catalog, id: string, key: string): Promise<Release> {
-  const item = await productNow(catalog, id);
-  if (!counterOf(item) && countableStock(item) === undefined) return "not-reserved";
-  // The product's first reservation may still be on its way, and only a counter can refuse it.
-  const name = counterOf(item) ?? (counterOf(await handOver(catalog, id)) as string);
-  return catalog.counter.release(name, key);
-}
-
-/** The cache will do for a product that has its counter. Any other may have been handed over a moment ago. */
-async function productNow(catalog: Catalog, id: string): Promise<Item> {
-  const { value, stale } = await catalog.products.read({ id });
-  const item = stale || (value && !counterOf(value)) ? await catalog.readStored(id) : value;
-  if (!item) throw new Problem(404, missing(id));
-  return item;
-}
-
-/** Returns false if a counter has the stock. */
-async function setPlainStock(catalog: Catalog, id: string, stock: number | undefined): Promise<boolean> {
-  if (counterOf(await productNow(catalog, id))) return false;
+/** Returns false if a counter has the stock by now. */
+async function setPlainStock(
+  catalog: Catalog,
+  id: string,
+  stock: number | undefined,
+  condition: ConditionOptions<Stock>,
+): Promise<boolean> {
   const handedOver = new Error("handed over");
   try {
     await saveProduct(catalog, id, { stock }, (current) => {
       if (!current) throw new Problem(404, missing(id));
       if (counterOf(current)) throw handedOver;
+      check(condition, plainStock(current));
     });
     return true;
   } catch (error) {
@@ -75,50 +97,26 @@ async function setPlainStock(catalog: Catalog, id: string, stock: number | undef
   }
 }
 
-/** `replacement` stands in for a stock that an outside writer has left unusable. */
-async function handOver(catalog: Catalog, id: string, replacement?: number): Promise<Item> {
-  const nameCounter = (current: Item | undefined) => {
-    const stock = (current && countableStock(current)) ?? replacement;
-    if (stock === undefined) throw new Problem(409, "The product's stock is not a whole number from 0; set it first");
-    return { stock, stockCounter: randomUUID() };
-  };
-  const isPlain = (current: Item | undefined) => current !== undefined && !counterOf(current);
-  for (;;) {
-    try {
-      const item = await productNow(catalog, id);
-      if (counterOf(item)) return item;
-      return await catalog.products.update({ id }, nameCounter, { if: isPlain, wait: false });
-    } catch (error) {
-      if (!hasCode(error, "CONDITION_FAILED")) throw asProblem(error, "no");
-    }
-  }
+/** The streams do this too, but whoever has changed the stock expects the next read of the product to show it. */
+async function showInProduct(catalog: Catalog, id: string, name: string): Promise<void> {
+  const stored = await catalog.readStored(id);
+  if (stored && counterOf(stored) !== name) await reattachCounter(catalog, stored);
+  await rollUp(catalog, name);
+  await catalog.products.invalidate({ id });
 }
 
-async function withCounter<T>({ counter }: Catalog, item: Item, work: (name: string) => Promise<T>): Promise<T> {
-  const name = counterOf(item) as string;
-  try {
-    return await work(name);
-  } catch (error) {
-    if (!hasCode(error, "NOT_FOUND")) throw error;
-  }
-  await counter.create(name, countableStock(item) ?? 0).catch((error) => {
-    throw asProblem(error, "no");
-  });
-  return work(name);
+function check(condition: ConditionOptions<Stock>, current: Stock): void {
+  if (condition.if && !condition.if(current)) throw conditionFailed();
 }
 
-function countableStock(item: Item): number | undefined {
-  const { stock = -1 } = toProduct(item);
-  return Number.isSafeInteger(stock) && stock >= 0 ? stock : undefined;
+function onLevel({ if: holds }: ConditionOptions<Stock>): ConditionOptions<Level> {
+  return { if: holds && ((level) => holds(toStock(level))) };
+}
+
+function plainStock(item: Item): Stock {
+  return { stock: toProduct(item).stock, segments: 1 };
 }
 
 function toStock({ left, segments }: Level): Stock {
   return { stock: left, segments };
-}
-
-/** `written` speaks of what the caller asked for, not of the steps around it. */
-function asProblem(error: unknown, written: "yes" | "no"): Problem {
-  const problem = toProblem(error);
-  problem.particulars.written = written;
-  return problem;
 }

@@ -10,8 +10,6 @@ export interface ApiKey {
   onlyReservations: boolean;
 }
 
-const RESERVATIONS_PATH = /^\/products\/[^/]+\/reservations(\/|$)/;
-
 export function readApiKeys(env: Environment): ApiKey[] {
   const entries = listSetting(env, "API_KEYS");
   if (entries.length === 0) badSetting("API_KEYS", "one or more keys, separated by commas");
@@ -33,12 +31,18 @@ export function findApiKey(keys: ApiKey[], { authorization }: RequestHeaders): A
 
 /** Runs before routing, so that a new route is closed until it is opened here. */
 export function authorizeWrite(key: ApiKey | undefined, path: string): void {
-  if (key === undefined) {
-    throw new Problem(401, 'A write needs the header "Authorization: Bearer <key>" with a valid API key', {
-      headers: { "www-authenticate": "Bearer" },
-    });
+  if (key === undefined) throw keyRequired("A write");
+  if (key.onlyReservations && !isReservationsPath(path)) {
+    throw new Problem(403, "This API key may only make, confirm and release reservations");
   }
-  if (key.onlyReservations && !RESERVATIONS_PATH.test(path)) {
-    throw new Problem(403, "This API key may only make and release reservations");
-  }
+}
+
+export function isReservationsPath(path: string): boolean {
+  return /^\/products\/[^/]+\/reservations(\/|$)/.test(path);
+}
+
+export function keyRequired(action: string): Problem {
+  return new Problem(401, `${action} needs the header "Authorization: Bearer <key>" with a valid API key`, {
+    headers: { "www-authenticate": "Bearer" },
+  });
 }

@@ -4,11 +4,12 @@ import type { Catalog } from "../catalog/catalog.ts";
 import { ID_PATTERN } from "../catalog/product.ts";
 import { type Problem, toProblem } from "../problem.ts";
 import type { Environment } from "../settings.ts";
-import { type ApiKey, authorizeWrite, findApiKey, readApiKeys } from "./api-keys.ts";
+import { type ApiKey, authorizeWrite, findApiKey, isReservationsPath, keyRequired, readApiKeys } from "./api-keys.ts";
 import { createCors, preflightReply } from "./cors.ts";
 import { type ApiEvent, isRead, problemReply, type Reply } from "./message.ts";
 import { type Admission, createRateLimit } from "./rate-limit.ts";
 import { readProduct } from "./read-product.ts";
+import type { RoutedEvent } from "./routes/route.ts";
 
 type Handler = (event: ApiEvent) => Promise<Reply>;
 
@@ -18,7 +19,7 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
   const keys = readApiKeys(env);
   const admit = createRateLimit(catalog, env);
   const addCors = createCors(env);
-  let router: Promise<Handler> | undefined;
+  let router: Promise<(event: RoutedEvent) => Promise<Reply>> | undefined;
 
   function dispatch(event: ApiEvent, method: string, key: ApiKey | undefined): Promise<Reply> {
     const path = event.rawPath;
@@ -26,9 +27,11 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
     else if (path.startsWith(PRODUCT_PATH)) {
       const id = path.slice(PRODUCT_PATH.length);
       if (ID_PATTERN.test(id)) return readProduct(catalog, id, event.headers);
+      // Order numbers can be guessed, and what an order holds is not public.
+      if (!key && isReservationsPath(path)) throw keyRequired("Reading a reservation");
     }
     router ??= import("./router.ts").then(({ createRouter }) => createRouter(catalog));
-    return router.then((route) => route(event));
+    return router.then((route) => route({ ...event, hasApiKey: key !== undefined }));
   }
 
   return async (event) => {

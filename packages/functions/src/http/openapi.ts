@@ -11,6 +11,7 @@ import {
   ProductUpdate,
   Reservation,
   Stock,
+  StockAddition,
   StockChanges,
 } from "./schemas.ts";
 
@@ -36,6 +37,7 @@ const schemas = {
   ProductUpdate,
   Stock,
   StockChanges,
+  StockAddition,
   NewReservation,
   Reservation,
   Problem: ProblemDocument,
@@ -46,10 +48,10 @@ const PROBLEMS = {
   401: "The API key is missing or wrong",
   403: "The API key may not do this",
   404: "No product has this id, or no reservation this key",
-  409: "The id is taken, there is not enough stock, or the stock cannot be changed this way",
+  409: "The id is taken, there is not enough stock, the reservation has ended, or the stock cannot be changed this way",
   412: "If-Match or If-None-Match does not hold",
   413: "The body is too large",
-  422: "The Idempotency-Key was first used with another quantity",
+  422: "The Idempotency-Key was first used with another number",
   429: "The client is over its rate limit",
   503: "Try again after Retry-After",
 };
@@ -89,20 +91,20 @@ const changed = { 200: { description: "The changed product", headers: { ETag }, 
 const created = {
   201: { description: "The new product", headers: { ETag, Location: header("Its path") }, ...content("Product") },
 };
-const saved = { ...changed, ...created, ...problems(409, 412) };
+const saved = { ...changed, ...created, ...problems(409) };
 
-function read(operationId: string, summary: string, result: SchemaName, responses = {}, query = {}) {
-  const headers = {
-    ETag,
-    "x-cache": header("Who answered: memory, redis, table or filter"),
-    "x-possibly-stale": header("Present if the answer was given without knowing that it is current"),
-  };
+const possiblyStale = {
+  "x-possibly-stale": header("Present if the answer was given without knowing that it is current"),
+};
+const cached = { "x-cache": header("Who answered: memory, redis, table or filter"), ...possiblyStale };
+
+function read(operationId: string, summary: string, result: SchemaName, { headers = {}, responses = {}, query = {} }) {
   return {
     operationId,
     summary,
     parameters: [...parameters("query", query), ...conditions],
     responses: {
-      200: { description: summary, headers, ...content(result) },
+      200: { description: summary, headers: { ETag, ...headers }, ...content(result) },
       304: { description: "If-None-Match names the current content" },
       ...problems(400, 412, 429, 503),
       ...responses,
@@ -110,14 +112,14 @@ function read(operationId: string, summary: string, result: SchemaName, response
   };
 }
 
-function write(operationId: string, summary: string, responses: object, body?: SchemaName) {
+function write(operationId: string, summary: string, responses: object, body?: SchemaName, headers: object[] = []) {
   return {
     operationId,
     summary,
     security: [{ apiKey: [] }],
-    ...(412 in responses && { parameters: conditions }),
+    parameters: [...headers, ...conditions],
     ...(body && { requestBody: { required: true, ...content(body) } }),
-    responses: { ...responses, ...problems(400, 401, 403, 413, 429, 503) },
+    responses: { ...responses, ...problems(400, 401, 403, 412, 413, 429, 503) },
   };
 }
 
@@ -127,9 +129,13 @@ function about(operationId: string, summary: string) {
 
 const query = { ...BatchQuery.shape, ...ListQuery.shape };
 const patched = { ...saved, ...problems(404) };
-const stock = { 200: { description: "What is left to sell", ...content("Stock") }, ...problems(404) };
+const stock = {
+  200: { description: "What is left to sell", headers: { ETag }, ...content("Stock") },
+  ...problems(404, 409),
+};
+const reservation = { description: "The reservation", headers: { ETag }, ...content("Reservation") };
 const reserved = {
-  201: { description: "The reservation", headers: { Location: header("Its path") }, ...content("Reservation") },
+  201: { ...reservation, headers: { ETag, Location: header("Its path") } },
   ...problems(404, 409, 422),
 };
 const released = { 204: { description: "Given back, now or earlier" }, ...problems(404) };
@@ -143,7 +149,10 @@ export const openApiDocument = {
   info: { title: "Product catalog", version: "1" },
   paths: {
     "/products": {
-      get: read("listProducts", "Products by id, or a page of them by update time", "Products", {}, query),
+      get: read("listProducts", "Products by id, or a page of them by update time", "Products", {
+        headers: cached,
+        query,
+      }),
       post: write("createProduct", "Make a product", { ...created, ...problems(409) }, "NewProduct"),
     },
     "/products/update": {
@@ -151,27 +160,42 @@ export const openApiDocument = {
     },
     "/products/{id}": {
       parameters: parameters("path", { id: Id }),
-      get: read("getProduct", "One product", "Product", problems(404)),
+      get: read("getProduct", "One product", "Product", { headers: cached, responses: problems(404) }),
       put: write("putProduct", "Make or replace a product", saved, "NewProduct"),
       patch: write("patchProduct", "Change the given fields", patched, "ProductChanges"),
-      delete: write("deleteProduct", "Remove a product", { 204: { description: "Removed" }, ...problems(404, 412) }),
+      delete: write("deleteProduct", "Remove a product", { 204: { description: "Removed" }, ...problems(404) }),
     },
     "/products/{id}/stock": {
       parameters: parameters("path", { id: Id }),
       get: {
-        operationId: "getStock",
-        summary: "What is left now",
-        responses: { ...stock, ...problems(400, 429, 503) },
+        ...read("getStock", "What is left to sell", "Stock", { headers: possiblyStale, responses: problems(404) }),
+        description: "Without a key, stock in more than 20 segments may miss the reservations of the last 2 seconds.",
+        security: [{}, { apiKey: [] }],
       },
-      put: write("putStock", "Set the stock, its segments or both", { ...stock, ...problems(409) }, "StockChanges"),
+      put: write("putStock", "Set the stock, its segments or both", stock, "StockChanges"),
+      patch: write(
+        "addStock",
+        "Change the stock, once for each key",
+        { ...stock, ...problems(422) },
+        "StockAddition",
+        keyHeader,
+      ),
     },
     "/products/{id}/reservations": {
-      parameters: [...parameters("path", { id: Id }), ...keyHeader],
-      post: write("reserve", "Take a quantity, once for each key", reserved, "NewReservation"),
+      parameters: parameters("path", { id: Id }),
+      post: write("reserve", "Take a quantity, once for each key", reserved, "NewReservation", keyHeader),
     },
     "/products/{id}/reservations/{key}": {
       parameters: parameters("path", { id: Id, key: IdempotencyKey }),
+      get: {
+        ...read("getReservation", "One reservation", "Reservation", { responses: problems(401, 404) }),
+        security: [{ apiKey: [] }],
+      },
       delete: write("release", "Give a reservation's quantity back, once", released),
+    },
+    "/products/{id}/reservations/{key}/confirm": {
+      parameters: parameters("path", { id: Id, key: IdempotencyKey }),
+      post: write("confirm", "Stop a reservation from expiring", { 200: reservation, ...problems(404, 409) }),
     },
     "/health": about("getHealth", "The function is running"),
     "/openapi.json": about("getOpenApi", "This document"),

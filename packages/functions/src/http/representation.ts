@@ -1,9 +1,9 @@
 import type { Tier } from "unstale";
 import { digest, type Item, revisionOf, toProduct } from "../catalog/product.ts";
-import { Problem } from "../problem.ts";
+import { checkIfMatch, clientHas } from "./conditions.ts";
 import type { Reply, RequestHeaders } from "./message.ts";
 
-interface Representation {
+export interface Representation {
   body: string;
   etag: string;
 }
@@ -32,7 +32,7 @@ export function representJson(body: string): Representation {
 }
 
 /**
- * The tag is "revision.time". Shortly after an outside write the stream function dates the product, which changes the
+ * The tag is "revision.time". Shortly after an outside write the upkeep function dates the product, which changes the
  * body and so must change the tag. It is nobody's edit, though, so If-Match compares the revision alone.
  */
 export const representProduct = memoized((item: Item) => {
@@ -47,39 +47,19 @@ export function sourceHeaders({ tier, stale }: Source): Record<string, string> {
   return headers;
 }
 
-export function readReply(request: RequestHeaders, { body, etag }: Representation, source: Source): Reply {
+export function readReply(request: RequestHeaders, representation: Representation, source: Source): Reply {
+  return conditionalReply(request, representation, sourceHeaders(source));
+}
+
+/** Answers a read with 200 or 304, and adds to `headers`. */
+export function conditionalReply(
+  request: RequestHeaders,
+  { body, etag }: Representation,
+  headers: Reply["headers"] = {},
+): Reply {
   checkIfMatch(request, etag);
-  const headers = sourceHeaders(source);
   headers.etag = etag;
-  if (isHeld(request, etag)) return { statusCode: 304, headers, body: "" };
+  if (clientHas(request, etag)) return { statusCode: 304, headers, body: "" };
   headers["content-type"] = "application/json";
   return { statusCode: 200, headers, body };
-}
-
-export function checkWriteConditions(request: RequestHeaders, current: Item | undefined): void {
-  const etag = current && representProduct(current).etag;
-  checkIfMatch(request, etag);
-  if (etag && isHeld(request, etag)) throw new Problem(412, "If-None-Match matches the product as it is now");
-}
-
-function checkIfMatch({ "if-match": header }: RequestHeaders, etag: string | undefined): void {
-  if (header === undefined) return;
-  if (etag === undefined) throw new Problem(412, "If-Match was given, but the product does not exist");
-  const tags = parseTags(header);
-  const revision = (tag: string) => tag.split(".")[0];
-  if (tags.some((tag) => tag === "*" || revision(tag) === revision(etag.slice(1, -1)))) return;
-  const weak = tags.some((tag) => WEAK.test(tag));
-  throw new Problem(412, weak ? "If-Match needs a strong ETag, without W/" : "If-Match does not name the current ETag");
-}
-
-function isHeld({ "if-none-match": header }: RequestHeaders, etag: string): boolean {
-  if (header === undefined) return false;
-  return header === etag || parseTags(header).some((tag) => tag === "*" || `"${tag.replace(WEAK, "")}"` === etag);
-}
-
-const WEAK = /^w\//i;
-
-/** Quotes are optional, since a shell often eats them. */
-function parseTags(header: string): string[] {
-  return header.split(",").map((tag) => tag.trim().replaceAll('"', ""));
 }

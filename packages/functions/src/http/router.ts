@@ -3,10 +3,11 @@ import { Hono } from "hono";
 import type { Catalog } from "../catalog/catalog.ts";
 import { Problem } from "../problem.ts";
 import { checkBodySize } from "./body.ts";
-import { type ApiEvent, isRead, METHODS, type Reply } from "./message.ts";
+import { isRead, METHODS, type Reply } from "./message.ts";
 import { listRoutes } from "./routes/list.ts";
 import { productRoutes } from "./routes/products.ts";
-import type { RouteEnv } from "./routes/route.ts";
+import { reservationRoutes } from "./routes/reservations.ts";
+import type { RoutedEvent, RouteEnv } from "./routes/route.ts";
 import { stockRoutes } from "./routes/stock.ts";
 
 export function createApp(catalog: Catalog): Hono<RouteEnv> {
@@ -16,13 +17,14 @@ export function createApp(catalog: Catalog): Hono<RouteEnv> {
     .route("/", listRoutes(catalog))
     .route("/", productRoutes(catalog))
     .route("/", stockRoutes(catalog))
+    .route("/", reservationRoutes(catalog))
     .onError((error) => {
       throw error;
     });
 }
 
 /** Errors are thrown on to the caller, which words them the same way for every route. */
-export function createRouter(catalog: Catalog): (event: ApiEvent) => Promise<Reply> {
+export function createRouter(catalog: Catalog): (event: RoutedEvent) => Promise<Reply> {
   const app = createApp(catalog);
   const adapter = handle(app);
   const serves = (method: string, path: string) =>

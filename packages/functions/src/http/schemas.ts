@@ -47,7 +47,7 @@ function wholeNumber(min: number, max: number) {
   const digits = z
     .string()
     .trim()
-    .regex(/^\d+(\.00?)?$/, error)
+    .regex(min < 0 ? /^[-+]?\d+(\.00?)?$/ : /^\d+(\.00?)?$/, error)
     .transform(Number);
   const number = z.number().min(min, error).max(max, error).refine(Number.isInteger, error).meta({ type: "integer" });
   return z.union([number, digits.pipe(number)], error);
@@ -113,6 +113,10 @@ export const StockChanges = fields({ stock: NewProduct.shape.stock, segments: wh
   .partial()
   .refine(({ stock, segments }) => stock !== undefined || segments !== undefined, "must name stock, segments or both");
 
+export const StockAddition = fields({
+  add: wholeNumber(Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER).describe("Negative to take units away."),
+});
+
 export const Stock = z.object({ stock: z.int(), segments: z.int() });
 
 const KEY_RULE = 'must be 1 to 255 printable ASCII characters other than "/" and "?", and more than dots';
@@ -123,10 +127,22 @@ export const IdempotencyKey = z
   .trim()
   .overwrite((key) => key.replace(/^"(.*)"$/, "$1").trim())
   .regex(/^(?!\.+$|.*[/?])[ -~]{1,255}$/, KEY_RULE)
-  .describe(`The key ${KEY_RULE}.`);
+  .describe(`The key ${KEY_RULE}. A new reservation's must not contain "#" either.`);
 
-export const NewReservation = fields({ quantity: wholeNumber(1, Number.MAX_SAFE_INTEGER) });
-export const Reservation = z.object({ productId: Id, key: z.string(), quantity: z.int() });
+const TEN_YEARS_SECONDS = 3650 * 86_400;
+
+export const NewReservation = fields({
+  quantity: wholeNumber(1, Number.MAX_SAFE_INTEGER),
+  expiresIn: wholeNumber(1, TEN_YEARS_SECONDS).nullish().describe("In seconds. Without it, it stands until released."),
+});
+
+export const Reservation = z.object({
+  productId: Id,
+  key: z.string(),
+  quantity: z.int(),
+  state: z.enum(["held", "confirmed", "released", "expired"]),
+  expireTime: z.string().optional().describe("When it expires or did. A confirmed or released one has none."),
+});
 
 export const BatchQuery = fields({
   ids: z

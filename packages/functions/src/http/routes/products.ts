@@ -5,10 +5,11 @@ import type { Catalog } from "../../catalog/catalog.ts";
 import { deleteProduct, type Precondition, saveProduct } from "../../catalog/product-writes.ts";
 import { invalid, Problem, toProblem } from "../../problem.ts";
 import { readJson } from "../body.ts";
+import { checkWriteConditions } from "../conditions.ts";
 import { readProduct } from "../read-product.ts";
-import { checkWriteConditions, representProduct } from "../representation.ts";
+import { representProduct } from "../representation.ts";
 import { NewProduct, ProductChanges, ProductUpdate, parse } from "../schemas.ts";
-import { pathId, type RouteEnv, toResponse } from "./route.ts";
+import { pathId, type RouteEnv, toResponse, writeResponse } from "./route.ts";
 
 export function productRoutes(catalog: Catalog): Hono<RouteEnv> {
   async function save(id: string, body: z.infer<typeof ProductChanges>, precondition: Precondition): Promise<Response> {
@@ -16,9 +17,7 @@ export function productRoutes(catalog: Catalog): Hono<RouteEnv> {
     if (givenId && givenId !== id) throw invalid({ field: "id", detail: "in the body differs from that in the path" });
     if (Object.keys(fields).length === 0) throw invalid({ field: "body", detail: "names no field to change" });
     const { item, created } = await saveProduct(catalog, id, fields, precondition);
-    const product = representProduct(item);
-    const headers = { "content-type": "application/json", etag: product.etag, ...(created && locationOf(id)) };
-    return new Response(product.body, { status: created ? 201 : 200, headers });
+    return writeResponse(created ? 201 : 200, representProduct(item), created ? locationOf(id) : {});
   }
 
   return new Hono<RouteEnv>()
@@ -26,6 +25,7 @@ export function productRoutes(catalog: Catalog): Hono<RouteEnv> {
       const body = parse(NewProduct, await readJson(c.req), "body");
       const id = body.id ?? randomUUID();
       return save(id, body, (current) => {
+        conditionsOf(c)(current);
         if (current) throw new Problem(409, `A product with the id "${id}" exists`);
       }).catch((error: unknown) => {
         // The caller may not know the id, and needs it to find out whether the product was stored.
@@ -54,7 +54,7 @@ export function productRoutes(catalog: Catalog): Hono<RouteEnv> {
 }
 
 function conditionsOf(c: Context<RouteEnv>): Precondition {
-  return (current) => checkWriteConditions(c.env.event.headers, current);
+  return (current) => checkWriteConditions(c.env.event.headers, current && representProduct(current).etag);
 }
 
 function locationOf(id: string): { location: string } {

@@ -1,31 +1,35 @@
 import { Hono } from "hono";
 import type { Catalog } from "../../catalog/catalog.ts";
-import { readStock, release, reserve, setStock } from "../../catalog/stock.ts";
-import { Problem } from "../../problem.ts";
+import { addStock, readStock, type Stock, setStock } from "../../catalog/stock.ts";
 import { readJson } from "../body.ts";
-import { IdempotencyKey, NewReservation, parse, StockChanges } from "../schemas.ts";
-import { pathId, type RouteEnv } from "./route.ts";
+import { conditionOn } from "../conditions.ts";
+import { conditionalReply, type Representation, representJson } from "../representation.ts";
+import { parse, StockAddition, StockChanges } from "../schemas.ts";
+import { idempotencyKey, pathId, type RouteEnv, toResponse, writeResponse } from "./route.ts";
 
 export function stockRoutes(catalog: Catalog): Hono<RouteEnv> {
   return new Hono<RouteEnv>()
-    .get("/products/:id/stock", async (c) => c.json(await readStock(catalog, pathId(c))))
-    .put("/products/:id/stock", async (c) =>
-      c.json(await setStock(catalog, pathId(c), parse(StockChanges, await readJson(c.req), "body"))),
-    )
-    .post("/products/:id/reservations", async (c) => {
-      const id = pathId(c);
-      const key = parse(IdempotencyKey, c.env.event.headers["idempotency-key"], "Idempotency-Key");
-      const { quantity } = parse(NewReservation, await readJson(c.req), "body");
-      if (!(await reserve(catalog, id, key, quantity)).granted) {
-        throw new Problem(409, `There was not enough stock for a quantity of ${quantity}; a new try needs a new key`);
-      }
-      // Reading the key from the path takes one pair of quotes off again.
-      const location = `/products/${id}/reservations/${encodeURIComponent(key.startsWith('"') ? `"${key}"` : key)}`;
-      return c.json({ productId: id, key, quantity }, 201, { location });
+    .get("/products/:id/stock", async (c) => {
+      const { headers, hasApiKey } = c.env.event;
+      const { value, possiblyStale } = await readStock(catalog, pathId(c), { hasApiKey });
+      return toResponse(
+        conditionalReply(headers, represent(value), possiblyStale ? { "x-possibly-stale": "true" } : {}),
+      );
     })
-    .delete("/products/:id/reservations/:key", async (c) => {
-      const result = await release(catalog, pathId(c), parse(IdempotencyKey, c.req.param("key"), "key"));
-      if (result === "not-reserved") throw new Problem(404, "The product has no reservation with this key");
-      return c.body(null, 204);
+    .put("/products/:id/stock", async (c) => {
+      const id = pathId(c);
+      const changes = parse(StockChanges, await readJson(c.req), "body");
+      const stock = await setStock(catalog, id, changes, conditionOn(c.env.event.headers, represent));
+      return writeResponse(200, represent(stock));
+    })
+    .patch("/products/:id/stock", async (c) => {
+      const [id, key] = [pathId(c), idempotencyKey(c)];
+      const { add } = parse(StockAddition, await readJson(c.req), "body");
+      const stock = await addStock(catalog, id, { key, units: add }, conditionOn(c.env.event.headers, represent));
+      return writeResponse(200, represent(stock));
     });
+}
+
+function represent({ stock, segments }: Stock): Representation {
+  return representJson(JSON.stringify({ stock, segments }));
 }

@@ -1,0 +1,30 @@
+import { handlerTimeoutSeconds } from "../packages/cache/src/wiring.ts";
+import { handlers } from "../packages/functions/src/deployment.ts";
+import { actions, allow } from "../packages/sst/src/access.ts";
+import type { Alarms } from "../packages/sst/src/alarms.ts";
+import type { CacheResources } from "../packages/sst/src/index.ts";
+import { streamArnOf, subscribe } from "../packages/sst/src/resources.ts";
+import { functionDefaults } from "./settings.ts";
+import type { Tables } from "./tables.ts";
+
+/** Gives what other programs write its place in the list, and keeps it with its counter. */
+export function createUpkeep({ products, stock }: Tables, cache: CacheResources, alarms: Alarms): void {
+  const streamArn = streamArnOf(products);
+  const upkeep = new sst.aws.Function("Upkeep", {
+    ...functionDefaults,
+    handler: `${handlers.upkeep}.handler`,
+    timeout: `${handlerTimeoutSeconds} seconds`,
+    environment: cache.environment,
+    permissions: [
+      ...cache.readPermissions,
+      allow(["dynamodb:UpdateItem"], products.arn),
+      allow([...actions.readItems, "dynamodb:PutItem", "dynamodb:DeleteItem"], stock.arn),
+      allow(actions.readStream, streamArn),
+    ],
+  });
+  const subscription = { streamArn, subscriber: upkeep, onFailure: cache.retryQueue, countEvents: true };
+
+  alarms.watchMapping("Upkeep", subscribe("UpkeepSubscription", subscription).uuid);
+  alarms.watchFunction("Upkeep", upkeep);
+  alarms.watchStream("UpkeepStream", upkeep);
+}
