@@ -268,13 +268,19 @@ describe("what a request can spend", () => {
     expect([replies.json.stock, replies.headers["x-possibly-stale"], items]).toEqual([499, undefined, 43]);
   });
 
-  test("a read whose transactions are all cancelled stays within its bound", async () => {
-    const { path } = await product(500, 100);
-    await services.redis.flush();
-    services.table.fail("conflict", "TransactGetItems");
-    const { replies, items } = await spentOn(() => shop.container()("GET", `${path}/stock`));
-    expect([replies.json.stock, items, services.table.calls("TransactGetItems")]).toEqual([500, 303, 6]);
-  });
+  test.each([
+    [20, 103, 10],
+    [100, 303, 6],
+  ])(
+    "a read of %i segments in a heavy sale costs %i items and %i cancelled transactions",
+    async (segments, ...cost) => {
+      const { path } = await product(500, segments);
+      await services.redis.flush();
+      services.table.fail("conflict", "TransactGetItems");
+      const { replies, items } = await spentOn(() => shop.container()("GET", `${path}/stock`));
+      expect([replies.json.stock, items, services.table.calls("TransactGetItems")]).toEqual([500, ...cost]);
+    },
+  );
 
   test.each([undefined, 3])("a sold-out attempt on %s segments reads one item", async (segments) => {
     const { reserve } = await product(0, segments);
@@ -320,6 +326,20 @@ describe("other programs' writes", () => {
     await shop.putOutside({ ...unmarshall(await shop.stored(id)), stock: 99 });
     await shop.deliverStream();
     expect(await shown()).toBe(4);
+  });
+
+  test("an item that is written back after a rollup has overtaken it is put right, and counts as a change", async () => {
+    const { id, path, reserve, rollUp, shown } = await product(5);
+    await reserve("a");
+    await rollUp();
+    const copy = unmarshall(await shop.stored(id));
+    await reserve("b");
+    await rollUp();
+    await shop.deliverStream();
+    await shop.putOutside({ ...copy, price: 1 });
+    await shop.deliverStream();
+    expect(await shown()).toBe(3);
+    await expect.poll(async () => (await api("GET", path)).json.updateTime > copy.updateTime).toBe(true);
   });
 
   test.each(["the API", "another program"])("a product that %s deletes leaves no item behind", async (who) => {

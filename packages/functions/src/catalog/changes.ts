@@ -39,6 +39,7 @@ function fromImage(image: StreamRecord["NewImage"]): Item | undefined {
 
 /** Whether the write showed a counter's total in the product. An API write that did so has also moved it in the list. */
 export function isRollup(before: Item | undefined, after: Item): boolean {
-  const showsNewTotal = after.stockTime !== undefined && String(before?.stockTime) !== String(after.stockTime);
+  // Another program that writes back what it read before a rollup moves the time backwards.
+  const showsNewTotal = Number(after.stockTime) > (Number(before?.stockTime) || 0);
   return showsNewTotal && before?.listOrder === after.listOrder;
 }

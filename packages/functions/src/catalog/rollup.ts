@@ -9,7 +9,12 @@ import { counterOf, type Item, namingCounter, toProduct } from "./product.ts";
 
 const PACE_MS = 350;
 
-export async function rollUp({ counter, products, readStored }: Catalog, name: string): Promise<void> {
+/** `paceMs` is the least time since the last write. Someone who is waiting for the result passes 0. */
+export async function rollUp(
+  { counter, products, readStored }: Catalog,
+  name: string,
+  paceMs = PACE_MS,
+): Promise<void> {
   const { id } = namingCounter(name);
   // The second writer to get in first has read the counter after this call began, which is all that it is for.
   for (let overtaken = 0; overtaken < 2; ) {
@@ -17,7 +22,7 @@ export async function rollUp({ counter, products, readStored }: Catalog, name: s
     if (!item || counterOf(item) !== name) return;
     const shown = toProduct(item).stock;
     const lastTime = timeOf(item);
-    await sleep(Math.max(0, Math.min(PACE_MS, lastTime + PACE_MS - Date.now())));
+    await sleep(Math.max(0, Math.min(paceMs, lastTime + paceMs - Date.now())));
     const stock = (await counter.read(name))?.left;
     if (stock === undefined || stock === shown) return;
 

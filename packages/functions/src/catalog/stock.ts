@@ -101,7 +101,7 @@ async function setPlainStock(
 async function showInProduct(catalog: Catalog, id: string, name: string): Promise<void> {
   const stored = await catalog.readStored(id);
   if (stored && counterOf(stored) !== name) await reattachCounter(catalog, stored);
-  await rollUp(catalog, name);
+  await rollUp(catalog, name, 0);
   await catalog.products.invalidate({ id });
 }
 
