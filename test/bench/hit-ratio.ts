@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { type Retained, Retention } from "../../packages/cache/src/memory/retention.ts";
+import { type Retained, Retention } from "../../packages/cache/src/read/retention.ts";
 import { syntheticWorkloads, type Workload } from "./hit-ratio-workloads.ts";
 import { lru, type Policy, s3Fifo, windowTinyLfu } from "./reference-policies.ts";
 
@@ -60,7 +60,7 @@ function unstale(maxItems: number): Policy {
       retention.touch(held);
       return true;
     }
-    const entry = { id, digest: id.toString(16), bytes: 1, standing: 0 };
+    const entry = { id, digest: id.toString(16), bytes: 1, lastUse: 0 };
     entries.set(id, entry);
     retention.add(entry);
     return false;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { Bitmap } from "../../packages/cache/src/filter/bitmap.ts";
-import { keyDigest, sourceHash } from "../../packages/cache/src/protocol/digests.ts";
+import { keyDigest, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
+import { Bitmap } from "../../packages/cache/src/read/bitmap.ts";
 import { createWorld, freeze, services, useServices } from "./world.ts";
 
 useServices();

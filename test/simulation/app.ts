@@ -34,7 +34,7 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
     });
     const cache = new Cache(settings, {
       runtime: container.runtime,
-      redis: cloud.redisPort(container),
+      redis: [cloud.redisPort(container)],
       dynamo: new LazyPort(async () => cloud.dynamoPort(container)),
       queue: new LazyPort(async () => cloud.queuePort(container)),
     });

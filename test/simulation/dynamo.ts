@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Attributes } from "../../packages/cache/src/aws/ports.ts";
+import type { Attributes } from "../../packages/cache/src/dynamo/ports.ts";
 import type { World } from "./world.ts";
 
 const SCAN_PAGE_ITEMS = 2;

@@ -1,4 +1,4 @@
-import type { Attributes } from "../../packages/cache/src/aws/ports.ts";
+import type { Attributes } from "../../packages/cache/src/dynamo/ports.ts";
 import type { World } from "./world.ts";
 
 /**

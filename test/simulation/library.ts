@@ -11,7 +11,7 @@ export type Edit = readonly [file: string, find: string, replacement: string];
 
 export type Library = Pick<typeof import("../../packages/cache/src/cache.ts"), "Cache"> &
   Pick<typeof import("../../packages/cache/src/settings.ts"), "resolveSettings"> &
-  Pick<typeof import("../../packages/cache/src/aws/ports.ts"), "LazyPort"> & {
+  Pick<typeof import("../../packages/cache/src/dynamo/ports.ts"), "LazyPort"> & {
     /** What `Date.now` means to the library and to @upstash/ratelimit. */
     readonly date: { now: () => number };
   };

@@ -1,27 +1,30 @@
+import { type AuditOptions, type AuditResult, auditHandler } from "./admin/handler.ts";
 import { type AttachableClient, Attachments, type AttachOptions } from "./attach/attach.ts";
-import { type AuditOptions, type AuditResult, auditHandler } from "./audit/handler.ts";
-import { LazyPort } from "./aws/ports.ts";
 import { checkOptions } from "./checks.ts";
-import { Core, type Ports } from "./core.ts";
+import { CLUSTER_SHARDS } from "./coherence/names.ts";
 import type { CounterContext } from "./counter/context.ts";
 import { Counter } from "./counter/counter.ts";
 import type { CounterOptions } from "./counter/types.ts";
-import type { RebuildResult } from "./filter/rebuild.ts";
+import { LazyPort } from "./dynamo/ports.ts";
 import { filterHandler } from "./handlers/filter.ts";
 import type { BatchHandler, QueueRecord, ScheduleHandler, StreamRecord } from "./handlers/lambda.ts";
 import { retryHandler } from "./handlers/retry.ts";
 import { streamHandler } from "./handlers/stream.ts";
 import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
+import { GetOrSet, type GetOrSetOptions } from "./loader/get-or-set.ts";
+import type { LoadContext } from "./loader/load-call.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
 import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
-import { checkTags } from "./reading/policy.ts";
-import { WRITE_OPTIONS, type WriteOptions } from "./reading/view.ts";
+import { assemble, type Ports } from "./parts.ts";
+import { checkTags } from "./read/policy.ts";
+import { WRITE_OPTIONS, type WriteOptions } from "./read/view.ts";
 import { connectRedis } from "./redis/connect.ts";
 import { systemRuntime } from "./runtime.ts";
 import { type CacheOptions, resolveSettings, type Settings } from "./settings.ts";
 import { Keys } from "./table/keys.ts";
+import type { RebuildResult } from "./table/rebuild-filter.ts";
 import { Store } from "./table/store.ts";
-import { type RegisteredTable, Table, type TableOptions } from "./table/table.ts";
+import { Table, type TableOptions } from "./table/table.ts";
 import { supportTable } from "./wiring.ts";
 
 /** Counts since this container started. */
@@ -31,43 +34,75 @@ export interface Stats {
   readonly redis: number;
   readonly origin: number;
   readonly filter: number;
-  /** Those of them that were answered under `staleIfError`. */
+  /** Those of them that needed no round trip. */
+  readonly withoutRoundTrip: number;
+  /** Those from memory that Redis had to confirm first. */
+  readonly confirmed: number;
+  /** Those that were answered under `staleIfError`. */
   readonly stale: number;
   /** Keys loaded from the origin. Reads that share a load count once. */
   readonly loads: number;
+  /** Writes and invalidations, a batch as one, and those of them that had to wait for other containers. */
+  readonly writes: number;
+  readonly writesWaited: number;
   /** What memory holds now. */
   readonly memoryItems: number;
   readonly memoryBytes: number;
-  /** Whether this container has stopped asking Redis, after a failure. */
+  /** Whether this container has stopped asking Redis, or one of its shards, after a failure. */
   readonly breakerOpen: boolean;
-  /** How much longer memory may answer without asking Redis. */
+  /** How much longer watched values may answer without asking Redis. */
   readonly leaseLeftMs: number;
 }
 
+type Parts = ReturnType<typeof assemble>;
+
+const NO_OPTIONS = {};
+
 export class Cache {
-  readonly #core: Core;
+  readonly #parts: Parts;
   readonly #ports: Ports;
   readonly #attachments: Attachments;
-  readonly #tables = new Map<string, RegisteredTable>();
+  #getOrSet: GetOrSet | undefined;
 
   constructor(settings: Settings, ports: Ports) {
-    this.#core = new Core(settings, ports);
+    this.#parts = assemble(settings, ports);
     this.#ports = ports;
-    this.#attachments = new Attachments(this.#core, this.#tables, ports.dynamo);
+    this.#attachments = new Attachments(this.#parts, ports.dynamo);
   }
 
   get namespace(): string {
-    return this.#core.settings.namespace;
+    return this.#parts.settings.namespace;
   }
 
   table<Stored = Record<string, unknown>, Name extends keyof Stored & string = keyof Stored & string, Item = Stored>(
     options: TableOptions<Stored, Item, Name>,
   ): Table<Stored, Item, Name> {
-    return new Table(this.#core, this.#tables, options);
+    return new Table(this.#parts, options);
   }
 
   loader<Value, Key extends string = string>(options: LoaderOptions<Key, Value>): Loader<Key, Value> {
-    return new Loader(this.#core, options);
+    return new Loader(this.#parts, options);
+  }
+
+  /** The cached value of `key`, or else what `load` returns. The value follows whatever `load` reads through this cache. */
+  getOrSet<Value>(
+    key: string,
+    load: (context: LoadContext) => Value | Promise<Value>,
+    options: GetOrSetOptions<NoInfer<NonNullable<Value>>> = NO_OPTIONS,
+  ): Promise<Value> {
+    this.#getOrSet ??= new GetOrSet(this.#parts);
+    return this.#getOrSet.get(key, load, options as GetOrSetOptions<unknown>) as Promise<Value>;
+  }
+
+  /** Invalidates keys of `getOrSet`, after a change that the cache could not see. */
+  invalidate(keys: string | readonly string[], options: WriteOptions = {}): Promise<void> {
+    this.#getOrSet ??= new GetOrSet(this.#parts);
+    return this.#getOrSet.invalidate(keys, options);
+  }
+
+  /** Resolves once every container sees the writes that this one has made with `wait: false`. */
+  settled(): Promise<void> {
+    return this.#parts.invalidator.settled();
   }
 
   /** Caches what an AWS SDK client reads from these tables, and invalidates what it writes. Returns the client. */
@@ -80,103 +115,109 @@ export class Cache {
   async invalidateTag(tag: string | readonly string[], options: WriteOptions = {}): Promise<void> {
     checkOptions(options, WRITE_OPTIONS, "invalidateTag");
     const tags = checkTags([tag].flat());
-    if (tags.length > 0) await this.#core.invalidator.publish({ tags }, options);
+    if (tags.length > 0) await this.#parts.invalidator.publish({ tags }, options);
   }
 
   /** Runs `work` while no one else holds `key`. Throws `LOCK_BUSY` if it never ran, `LOCK_LOST` if it outran the lock. */
   async withLock<T>(key: string, options: LockOptions, work: Work<Grant, T>): Promise<T> {
-    return (await this.#core.locks()).with("write", key, options, work);
+    return (await this.#parts.locks()).with("write", key, options, work);
   }
 
   /** Shares `key` with other readers, and keeps `withLock` out. */
   async withReadLock<T>(key: string, options: LockOptions, work: Work<ReadGrant, T>): Promise<T> {
-    return (await this.#core.locks()).with("read", key, options, work);
+    return (await this.#parts.locks()).with("read", key, options, work);
   }
 
   /** Like `withLock`, but a busy lock is an answer, and by default it does not wait. */
   async tryLock<T>(key: string, options: LockOptions, work: Work<Grant, T>): Promise<Attempted<T>> {
-    return (await this.#core.locks()).try("write", key, options, work);
+    return (await this.#parts.locks()).try("write", key, options, work);
   }
 
   async tryReadLock<T>(key: string, options: LockOptions, work: Work<ReadGrant, T>): Promise<Attempted<T>> {
-    return (await this.#core.locks()).try("read", key, options, work);
+    return (await this.#parts.locks()).try("read", key, options, work);
   }
 
   /** Quantities that many containers reserve from at once, kept in a table of their own. */
   counter(options: CounterOptions): Counter {
-    return new Counter(counterContextOf(this.#core), options);
+    return new Counter(counterContextOf(this.#parts), options);
   }
 
   /** A rate limit that all containers share. */
   limiter(options: LimiterOptions): Limiter {
-    return this.#core.limiter(options);
+    return this.#parts.limiter(options);
   }
 
   stats(): Stats {
-    const { clock, counters, log, memory, redis } = this.#core;
+    const { clock, readPaths, invalidator, shards, settings } = this.#parts;
+    const { counts, memory } = readPaths;
     // Metrics call this on every invocation, and a spread would cost more than all the rest.
     return {
-      memory: counters.memory,
-      redis: counters.redis,
-      origin: counters.origin,
-      filter: counters.filter,
-      stale: counters.stale,
-      loads: counters.loads,
+      memory: counts.memory,
+      redis: counts.redis,
+      origin: counts.origin,
+      filter: counts.filter,
+      withoutRoundTrip: counts.memory + counts.redis + counts.origin + counts.filter - counts.withRoundTrip,
+      confirmed: counts.confirmed,
+      stale: counts.stale,
+      loads: counts.loads,
+      writes: invalidator.counts.writes,
+      writesWaited: invalidator.counts.writesWaited,
       memoryItems: memory.retention.items,
       memoryBytes: memory.retention.bytes,
-      breakerOpen: redis.breaker.isOpen,
-      leaseLeftMs: Math.max(0, log.leaseUntil - clock.now()),
+      breakerOpen: shards.all.some(({ connection }) => connection.breaker.isOpen),
+      leaseLeftMs: Math.max(0, shards.lease.syncedAt + settings.leaseMs - clock.now()),
     };
   }
 
   /** The Lambda handler for DynamoDB streams. */
   streamHandler(): BatchHandler<StreamRecord> {
-    return streamHandler(this.#core, this.#tables);
+    return streamHandler(this.#parts);
   }
 
   /** The Lambda handler for the retry queue. */
   retryHandler(): BatchHandler<QueueRecord> {
-    return retryHandler(this.#core);
+    return retryHandler(this.#parts);
   }
 
   /** The scheduled Lambda handler that rebuilds Bloom filters. */
   filterHandler(): ScheduleHandler<Record<string, RebuildResult>> {
-    return filterHandler(this.#tables);
+    return filterHandler(this.#parts);
   }
 
   /** The scheduled Lambda handler that compares cached entries with their tables, and repairs those that differ. */
   auditHandler(options?: AuditOptions): ScheduleHandler<Record<string, AuditResult>> {
-    return auditHandler(this.#core, this.#tables, options, this.#attachments.tables);
+    return auditHandler(this.#parts, options);
   }
 
   /** Detaches from every client, and closes the connections that the cache made itself. A process can exit without it. */
   async close(): Promise<void> {
-    const { redis, dynamo, queue } = this.#ports;
+    const { dynamo, queue } = this.#ports;
     this.#attachments.close();
-    redis.close();
+    for (const { connection } of this.#parts.shards.all) connection.close();
     await Promise.all([dynamo.close(), queue.close()]);
   }
 }
 
-function counterContextOf(core: Core): CounterContext {
-  const { dynamo, runtime, settings } = core;
+function counterContextOf(parts: Parts): CounterContext {
+  const { dynamo, runtime, settings } = parts;
   const keys = new Keys([supportTable.partitionKey]);
   return {
     dynamo,
     runtime,
     tableTimeoutMs: settings.tableTimeoutMs,
     readItems: (table, wanted) => new Store(dynamo, table, keys).readMany(wanted.map((key) => keys.idOfItem(key))),
-    cacheBriefly: (name, load) => new Loader(core, { name, load, ttl: `${settings.trustMs}ms` }),
+    cacheBriefly: (name, load) => new Loader(parts, { name, load, ttl: `${settings.trustMs}ms` }),
     report: (during, error) => settings.emit({ type: "error", during, error }),
   };
 }
 
 /** Make one for each process, outside the handler, so that its memory outlives the invocation. */
 export function createCache(options: CacheOptions = {}): Cache {
-  return new Cache(resolveSettings(options), {
+  const settings = resolveSettings(options);
+  return new Cache(settings, {
     runtime: systemRuntime,
-    redis: connectRedis(options.redis),
-    dynamo: new LazyPort(async () => (await import("./aws/dynamo-client.ts")).dynamoPort(options.dynamo)),
-    queue: new LazyPort(async () => (await import("./aws/queue-client.ts")).queuePort(options.sqs)),
+    redis: connectRedis(options.redis, settings.controlTable ? CLUSTER_SHARDS : 1),
+    dynamo: new LazyPort(async () => (await import("./dynamo/dynamo-client.ts")).dynamoPort(options.dynamo)),
+    queue: new LazyPort(async () => (await import("./dynamo/queue-client.ts")).queuePort(options.sqs)),
   });
 }

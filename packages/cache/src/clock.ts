@@ -1,4 +1,4 @@
-import type { Runtime } from "./runtime.ts";
+import type { Runtime, TimerOptions } from "./runtime.ts";
 
 /** `Date.now()` counts whole milliseconds, so the two clocks always seem to wobble this much. */
 const WOBBLE_MS = 2;
@@ -30,10 +30,10 @@ export class Clock {
   }
 
   /** Never returns early, which a timer alone may. */
-  async sleep(ms: number): Promise<void> {
+  async sleep(ms: number, options?: TimerOptions): Promise<void> {
     const until = this.#runtime.monotonicMs() + ms;
     for (let left = ms; left > 0; left = until - this.#runtime.monotonicMs()) {
-      await new Promise<void>((resolve) => this.#runtime.after(Math.ceil(left), resolve));
+      await new Promise<void>((resolve) => this.#runtime.after(Math.ceil(left), resolve, options));
     }
   }
 

@@ -2,6 +2,11 @@ import { randomUUID } from "node:crypto";
 // The global is a getter, which costs a tenth of a memory hit.
 import { performance } from "node:perf_hooks";
 
+export interface TimerOptions {
+  /** The process may exit while it runs. */
+  readonly inBackground?: boolean;
+}
+
 /** Time and chance, passed in so that the same code runs under simulation. */
 export interface Runtime {
   wallMs(): number;
@@ -11,7 +16,7 @@ export interface Runtime {
   /** 16 hex digits that no other container will draw. */
   token(): string;
   /** Starts a timer, and returns the function that cancels it. */
-  after(ms: number, callback: () => void): () => void;
+  after(ms: number, callback: () => void, options?: TimerOptions): () => void;
 }
 
 export const systemRuntime: Runtime = {
@@ -23,12 +28,13 @@ export const systemRuntime: Runtime = {
     const uuid = randomUUID();
     return uuid.slice(0, 8) + uuid.slice(-8);
   },
-  after(ms, callback) {
+  after(ms, callback, options) {
     let immediate: NodeJS.Immediate | undefined;
     // After a freeze, timers fire before sockets are read. One more turn lets a waiting reply beat its deadline.
     const timer = setTimeout(() => {
       immediate = setImmediate(callback);
     }, ms);
+    if (options?.inBackground) timer.unref();
     return () => {
       clearTimeout(timer);
       clearImmediate(immediate);

@@ -8,7 +8,7 @@ import type { RedisOption } from "./redis/connect.ts";
 export interface CacheOptions {
   /** Prefixes all that the cache keeps in Redis and the control table. Default: `UNSTALE_NAMESPACE`. */
   namespace?: string;
-  /** Upstash's address, or an ioredis or node-redis client. Default: `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`. */
+  /** Upstash's address, an ioredis or node-redis client, or a list of them as shards. Default: `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`. */
   redis?: RedisOption;
   /** Default: a client made from the environment when first needed. */
   dynamo?: DynamoDBClient;
@@ -17,7 +17,7 @@ export interface CacheOptions {
   controlTable?: string | false;
   /** Carries retries, second invalidations and refreshes. Default: `UNSTALE_RETRY_QUEUE_URL`; `false` for none. */
   retryQueueUrl?: string | false;
-  /** How long memory answers without asking Redis, and so how long a write waits. Default: 100ms. */
+  /** How long a watched value answers without asking Redis, and so how long its writes wait. Default: 100ms. */
   lease?: Duration;
   /** How long Redis answers without a look at the control table, and a write waits without Redis. Default: 2s. */
   trust?: Duration;

@@ -36,5 +36,5 @@ export const retryMapping = {
 export const deadLetterQueue = { retentionSeconds: 14 * 86_400 } as const;
 
 /** These two are all that an idle stage asks of Redis, which must stay under 100,000 commands a month. */
-export const filterSchedule = { everyMinutes: 10, timeoutSeconds: 300 } as const;
+export const filterSchedule = { everyMinutes: 3, timeoutSeconds: 300 } as const;
 export const auditSchedule = { everyMinutes: 30, timeoutSeconds: 60 } as const;

@@ -1,5 +1,5 @@
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
-import { auditDefaults } from "../../cache/src/audit/handler.ts";
+import { auditDefaults } from "../../cache/src/admin/handler.ts";
 import { positiveDuration } from "../../cache/src/duration.ts";
 import { messageOf } from "../../cache/src/errors.ts";
 import { audit } from "./commands/audit.ts";

@@ -1,7 +1,7 @@
 import { DescribeTableCommand, ResourceNotFoundException, type TableDescription } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../../cache/src/aws/ports.ts";
 import { checkName } from "../../cache/src/checks.ts";
 import type { Core } from "../../cache/src/core.ts";
+import type { Attributes } from "../../cache/src/dynamo/ports.ts";
 import { messageOf } from "../../cache/src/errors.ts";
 import type { Document } from "../../cache/src/table/attributes.ts";
 import { sourceOfTable, type TableShape } from "../../cache/src/table/changes.ts";

@@ -1,9 +1,9 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
-import { dynamoPort } from "../../cache/src/aws/dynamo-client.ts";
-import { LazyPort } from "../../cache/src/aws/ports.ts";
-import { queuePort } from "../../cache/src/aws/queue-client.ts";
 import { Core } from "../../cache/src/core.ts";
+import { dynamoPort } from "../../cache/src/dynamo/dynamo-client.ts";
+import { LazyPort } from "../../cache/src/dynamo/ports.ts";
+import { queuePort } from "../../cache/src/dynamo/queue-client.ts";
 import type { CacheEvent } from "../../cache/src/events.ts";
 import { TERMS_LUA } from "../../cache/src/protocol/log-lua.ts";
 import { connectRedis } from "../../cache/src/redis/connect.ts";

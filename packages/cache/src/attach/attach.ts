@@ -1,12 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
-import type { DynamoPort, LazyPort } from "../aws/ports.ts";
 import { check, checkOptions, type OptionNames } from "../checks.ts";
-import type { Core } from "../core.ts";
-import type { RegisteredTable } from "../table/table.ts";
-import { AttachedTable, type AttachedTableOptions, type Attachment } from "./attached-table.ts";
+import type { DynamoPort, LazyPort } from "../dynamo/ports.ts";
+import {
+  AttachedTable,
+  type AttachedTableOptions,
+  type AttachedTableParts,
+  type Attachment,
+} from "./attached-table.ts";
 import { hookStack } from "./hooks.ts";
-import { Interceptor } from "./interceptor.ts";
-import { Places } from "./places.ts";
+import { Interceptor, type InterceptorParts } from "./interceptor.ts";
+import { Places, type PlacesParts } from "./places.ts";
 import type { Client, Stack } from "./sdk.ts";
 
 export type { AttachedTableOptions };
@@ -42,19 +45,19 @@ function connect(client: Client, link: Link): void {
   Reflect.deleteProperty(client, "handlers");
 }
 
+type Parts = AttachedTableParts & InterceptorParts & PlacesParts;
+
 /** The clients that one cache is attached to. */
 export class Attachments {
-  /** The latest of each name, for the audit and for the next client that attaches it alike. */
-  readonly tables = new Map<string, AttachedTable>();
-  readonly #core: Core;
-  readonly #registry: ReadonlyMap<string, RegisteredTable>;
+  /** The latest of each name, for the next client that attaches it alike. */
+  readonly #tables = new Map<string, AttachedTable>();
+  readonly #parts: Parts;
   readonly #places: Places;
   readonly #link: Link = { interceptors: new WeakMap() };
 
-  constructor(core: Core, registry: ReadonlyMap<string, RegisteredTable>, ownClient: LazyPort<DynamoPort>) {
-    this.#core = core;
-    this.#registry = registry;
-    this.#places = new Places(core, ownClient);
+  constructor(parts: Parts, ownClient: LazyPort<DynamoPort>) {
+    this.#parts = parts;
+    this.#places = new Places(parts, ownClient);
   }
 
   /** A second call adds tables, and replaces the options of those that it names again. */
@@ -73,7 +76,7 @@ export class Attachments {
       'attach needs the tables to cache, such as { tables: { orders: { key: ["pk", "sk"] } } }',
     );
     check(
-      this.#core.settings.controlTable,
+      this.#parts.settings.controlTable,
       "attach needs a control table, so that a write can keep the cache right while Redis is unreachable; set UNSTALE_CONTROL_TABLE, or pass `controlTable`",
     );
     const shared = { wait: options.wait !== false, anyCredentials: options.anyCredentials === true };
@@ -81,13 +84,13 @@ export class Attachments {
 
     let interceptor = interceptors.get(client.middlewareStack);
     if (!interceptor) {
-      interceptor = new Interceptor(this.#core, this.#places, client);
+      interceptor = new Interceptor(this.#parts, this.#places, client);
       interceptors.set(client.middlewareStack, interceptor);
       connect(client, this.#link);
     }
     for (const table of tables) {
       interceptor.tables.set(table.attachment.address, table);
-      this.tables.set(table.name, table);
+      this.#tables.set(table.name, table);
     }
   }
 
@@ -97,7 +100,7 @@ export class Attachments {
 
   /** Clients that are made for each request share their memory entries this way. */
   #tableFor(attachment: Attachment): AttachedTable {
-    const alike = [...this.tables.values()].find((table) => isDeepStrictEqual(table.attachment, attachment));
-    return alike ?? new AttachedTable(this.#core, this.#registry, attachment);
+    const alike = [...this.#tables.values()].find((table) => isDeepStrictEqual(table.attachment, attachment));
+    return alike ?? new AttachedTable(this.#parts, attachment);
   }
 }

@@ -1,9 +1,9 @@
-import type { Core } from "../core.ts";
-import { UnstaleError } from "../errors.ts";
-import { keyDigest, sourceHash } from "../protocol/digests.ts";
-import type { Encoded } from "../protocol/entry.ts";
-import type { ReadOptions } from "../reading/policy.ts";
-import { Source } from "../reading/source.ts";
+import { keyDigest, sourceHash } from "../coherence/digests.ts";
+import type { Encoded } from "../coherence/entry.ts";
+import type { ReadOptions } from "../read/policy.ts";
+import type { ReadPath } from "../read/read-path.ts";
+import type { ReadPaths } from "../read/read-paths.ts";
+import { nameInId } from "../table/keys.ts";
 import type { Attempt } from "./attempt.ts";
 import { withoutPlace } from "./places.ts";
 
@@ -16,49 +16,46 @@ export interface AttachedOrigin<Value> {
   changedWith(id: string): string;
 }
 
-/** The read path, for callers that bring their own way to DynamoDB: a miss is loaded by an attempt that waits for it. */
-export class AttachedSource<Value> {
-  readonly #source: Source<Value>;
-  readonly #waiting = new Map<string, Set<Attempt>>();
+export interface AttachedSourceParts {
+  readonly readPaths: Pick<ReadPaths, "open">;
+  readonly settings: { readonly tableTimeoutMs: number };
+}
 
-  constructor(core: Core, name: string, origin: AttachedOrigin<Value>, lives: ReadOptions<string, Value>) {
-    const hash = sourceHash(name);
-    this.#source = new Source(
-      core,
+/** The read path, for callers that bring their own way to DynamoDB: a miss is loaded by the attempt that met it. */
+export class AttachedSource<Value> {
+  readonly #path: ReadPath<Value>;
+  readonly #origin: AttachedOrigin<Value>;
+
+  constructor(
+    { readPaths, settings }: AttachedSourceParts,
+    name: string,
+    origin: AttachedOrigin<Value>,
+    options: ReadOptions<string, Value>,
+  ) {
+    const source = sourceHash(name);
+    this.#origin = origin;
+    this.#path = readPaths.open(
       {
         name,
+        patienceMs: settings.tableTimeoutMs,
         checkId: (id) => origin.checkId(withoutPlace(id)),
-        load: (ids) => origin.load(ids.map(withoutPlace), this.#loaderOf(ids)),
         decode: origin.decode,
+        nameIn: (id) => nameInId(origin.changedWith(withoutPlace(id))),
         dependsOn(id) {
           const changed = origin.changedWith(withoutPlace(id));
-          return changed === id ? [] : [keyDigest(hash, changed)];
+          return changed === id ? [] : [keyDigest(source, changed)];
         },
       },
-      lives,
+      options,
     );
   }
 
   async read(attempt: Attempt, place: string, localIds: readonly string[]): Promise<(Value | undefined)[]> {
-    const ids = localIds.map((id) => place + id);
-    for (const id of ids) this.#waiting.set(id, (this.#waiting.get(id) ?? new Set<Attempt>()).add(attempt));
-    try {
-      return (await this.#source.readMany(ids)).map(({ value }) => value);
-    } finally {
-      for (const id of ids) {
-        const attempts = this.#waiting.get(id);
-        attempts?.delete(attempt);
-        if (attempts?.size === 0) this.#waiting.delete(id);
-      }
-    }
-  }
-
-  /** Prefers one that has no load under way, since that may be a load that hangs. */
-  #loaderOf(ids: readonly string[]): Attempt {
-    const waitsForAll = (attempt: Attempt): boolean => ids.every((id) => this.#waiting.get(id)?.has(attempt));
-    const able = [...(this.#waiting.get(ids[0] as string) ?? [])].filter(waitsForAll);
-    const attempt = able.find(({ calling }) => calling === 0) ?? able[0];
-    if (!attempt) throw new UnstaleError("UNAVAILABLE", "no call of an attached client waits for these keys");
-    return attempt;
+    const load = (ids: readonly string[]) => this.#origin.load(ids.map(withoutPlace), attempt);
+    const readings = await this.#path.readMany(
+      localIds.map((id) => place + id),
+      { policy: this.#path.policy, load },
+    );
+    return readings.map(({ value }) => value);
   }
 }

@@ -1,15 +1,15 @@
-import type { Attributes } from "../aws/ports.ts";
 import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
-import type { Core } from "../core.ts";
 import type { Duration } from "../duration.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { tableNameIn } from "../handlers/lambda.ts";
 import { sourceOfTable, type TableShape } from "../table/changes.ts";
 import { Keys } from "../table/keys.ts";
 import { decodeItem, encodeItem, toJson } from "../table/payload.ts";
+import type { TableRegistry } from "../table/registry.ts";
 import { Store } from "../table/store.ts";
-import type { RegisteredTable } from "../table/table.ts";
-import { type AttachedOrigin, AttachedSource } from "./attached-source.ts";
-import { KeyCheck } from "./key-check.ts";
+import { type AttachedOrigin, AttachedSource, type AttachedSourceParts } from "./attached-source.ts";
+import { KeyCheck, type KeyCheckParts } from "./key-check.ts";
 import { queryOrigin } from "./queries.ts";
 
 export interface AttachedTableOptions {
@@ -23,6 +23,8 @@ export interface AttachedTableOptions {
   absentTtl?: Duration;
   /** Says that `cache.streamHandler()` receives this table's stream, which saves each write a queue message. */
   stream?: boolean;
+  /** How long a watched item or page answers from memory, and so how long its writes wait. Default: the cache's. */
+  lease?: Duration;
 }
 
 const TABLE_OPTIONS: OptionNames<AttachedTableOptions> = {
@@ -31,6 +33,7 @@ const TABLE_OPTIONS: OptionNames<AttachedTableOptions> = {
   memoryTtl: true,
   absentTtl: true,
   stream: true,
+  lease: true,
 };
 
 /** All that a call of `attach` says of one table. */
@@ -42,11 +45,14 @@ export interface Attachment {
   readonly anyCredentials: boolean;
 }
 
+export type AttachedTableParts = AttachedSourceParts &
+  KeyCheckParts & { readonly dynamo: Dynamo; readonly tables: TableRegistry };
+
 /** Items are held in DynamoDB's JSON, ready for a reply. */
-function itemOrigin(core: Core, address: string, keys: Keys): AttachedOrigin<Attributes> {
+function itemOrigin(dynamo: Dynamo, address: string, keys: Keys): AttachedOrigin<Attributes> {
   return {
     checkId: (id) => keys.check(id),
-    load: async (ids, attempt) => (await new Store(core.dynamo, address, keys, attempt).readMany(ids)).map(encodeItem),
+    load: async (ids, attempt) => (await new Store(dynamo, address, keys, attempt).readMany(ids)).map(encodeItem),
     decode: (payload) => toJson(decodeItem(payload)),
     changedWith: (id) => id,
   };
@@ -60,27 +66,31 @@ export class AttachedTable {
   readonly keyCheck: KeyCheck;
   readonly items: AttachedSource<Attributes>;
   readonly queries: AttachedSource<string>;
-  readonly #registry: ReadonlyMap<string, RegisteredTable>;
+  readonly #registry: TableRegistry;
 
-  constructor(core: Core, registry: ReadonlyMap<string, RegisteredTable>, attachment: Attachment) {
+  constructor(parts: AttachedTableParts, attachment: Attachment) {
     const { address, options } = attachment;
     check(address !== "undefined", 'a table to attach is named "undefined"; is its environment variable set?');
     checkOptions(options, TABLE_OPTIONS, `the attached table ${address}`);
-    const { key, ttl, memoryTtl, absentTtl } = options;
-    const lives = { ttl, memoryTtl, absentTtl };
+    const { key, ttl, memoryTtl, absentTtl, lease } = options;
+    const lives = { ttl, memoryTtl, absentTtl, lease };
     this.name = checkName(tableNameIn(address) ?? address, "a table's name");
     this.attachment = { ...attachment, options: { ...options } };
     this.keys = new Keys(key);
-    this.keyCheck = new KeyCheck(core, this.keys.names);
-    this.items = new AttachedSource(core, sourceOfTable(this.name), itemOrigin(core, address, this.keys), lives);
-    this.queries = new AttachedSource(core, sourceOfTable(this.name), queryOrigin(address), lives);
-    this.#registry = registry;
+    this.keyCheck = new KeyCheck(parts, this.keys.names);
+    this.items = new AttachedSource(
+      parts,
+      sourceOfTable(this.name),
+      itemOrigin(parts.dynamo, address, this.keys),
+      lives,
+    );
+    this.queries = new AttachedSource(parts, sourceOfTable(this.name), queryOrigin(address), lives);
+    this.#registry = parts.tables;
+    parts.tables.declare(this.name, { keys: this.keys });
   }
 
   /** Looked up on each write, since `cache.table` may be called after `cache.attach`. */
   get shape(): TableShape {
-    const { name, keys } = this;
-    const tagsInvalidatedBy = this.#registry.get(name)?.shape.tagsInvalidatedBy;
-    return { name, keyNames: keys.names, partitionNames: keys.names.slice(0, 1), tagsInvalidatedBy };
+    return this.#registry.shapeOf(this.name, this.keys.names, this.keys.names.slice(0, 1));
   }
 }

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import { failureOf } from "../aws/dynamo.ts";
+import { failureOf } from "../dynamo/dynamo.ts";
 import { UnstaleError } from "../errors.ts";
 import { base64 } from "../table/keys.ts";
 import type { AuthScheme, Client, Context, Fields, HttpRequest, Reply, Send } from "./sdk.ts";

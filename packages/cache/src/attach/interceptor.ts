@@ -1,6 +1,8 @@
-import { ownCommands } from "../aws/ports.ts";
+import type { Clock } from "../clock.ts";
 import { DeadlineError } from "../clock.ts";
-import type { Core } from "../core.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import { ownCommands } from "../dynamo/ports.ts";
+import type { Settings } from "../settings.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import { Attempt, operationOf } from "./attempt.ts";
 import { type Call, divert } from "./hooks.ts";
@@ -10,23 +12,29 @@ import { type Read, reads } from "./reads.ts";
 import type { CallOptions, Client, Reply } from "./sdk.ts";
 import { changesIn } from "./writes.ts";
 
+export interface InterceptorParts {
+  readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
+  readonly clock: Clock;
+  readonly settings: Pick<Settings, "tableTimeoutMs" | "emit">;
+}
+
 /** Sees each request that leaves one client. It answers the reads that it understands, and invalidates after writes. */
 export class Interceptor {
   /** By address. */
   readonly tables = new Map<string, AttachedTable>();
   readonly places: Places;
-  readonly #core: Core;
+  readonly #parts: InterceptorParts;
   readonly #client: Client;
 
-  constructor(core: Core, places: Places, client: Client) {
+  constructor(parts: InterceptorParts, places: Places, client: Client) {
     this.places = places;
-    this.#core = core;
+    this.#parts = parts;
     this.#client = client;
   }
 
   async run({ command, context, send, run }: Call): Promise<unknown> {
     if (ownCommands.has(context.__smithy_context?.commandInstance as object)) return run(send);
-    const call = new InvalidatingCall(this.#core);
+    const call = new InvalidatingCall(this.#parts.invalidator);
     let attempts = 0;
     try {
       const result = await run(({ request }) => {
@@ -60,7 +68,7 @@ export class Interceptor {
 
   /** An attempt waits for its own load as a plain client would for a reply, and only briefly for anything else. */
   async #waitFor<T>(answer: Promise<T>, attempt: Attempt, options: CallOptions): Promise<T | undefined> {
-    const { clock, settings } = this.#core;
+    const { clock, settings } = this.#parts;
     const { abortSignal, requestTimeout = this.#client.config.requestHandler.httpHandlerConfigs?.().requestTimeout } =
       options;
     const patienceMs = Math.min(settings.tableTimeoutMs, requestTimeout || Number.POSITIVE_INFINITY);

@@ -1,6 +1,6 @@
-import type { Core } from "../core.ts";
-import type { Invalidation } from "../protocol/invalidation.ts";
-import { combine, invalidationOf, invalidationOfAll } from "../table/changes.ts";
+import { combine, type Invalidation } from "../coherence/invalidation.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import { invalidationOf, invalidationOfAll } from "../table/changes.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Verdict } from "./key-check.ts";
 import { hasKeyValues } from "./key-values.ts";
@@ -33,16 +33,18 @@ async function invalidationFor({ table, address, items, verdict, outcome }: Trie
 
 /** One call of a client. However often it tries a write, it invalidates and waits once, after the last attempt. */
 export class InvalidatingCall {
-  readonly #core: Core;
+  readonly #invalidator: Pick<Invalidator, "prepare" | "publish">;
   readonly #tried: Tried[] = [];
   #ended = false;
+  #failure: unknown;
 
-  constructor(core: Core) {
-    this.#core = core;
+  constructor(invalidator: Pick<Invalidator, "prepare" | "publish">) {
+    this.#invalidator = invalidator;
   }
 
   /** A stored write is invalidated before any middleware hears of it, since that may go on to read. */
   async send(attempt: Attempt, changes: readonly Change[]): Promise<Reply> {
+    await this.#invalidator.prepare();
     const sending = attempt.send();
     const verdicts = changes.map(
       ({ table, address, items: [item] }) => item && table.keyCheck.verdict(attempt, address, item),
@@ -69,27 +71,30 @@ export class InvalidatingCall {
     for (const change of changes) this.#tried.push({ ...change, items: [undefined], outcome: "stored" });
   }
 
-  end(): Promise<void> | undefined {
+  /** A failure is thrown only here, where the SDK can no longer take it for a reason to send the write again. */
+  async end(): Promise<void> {
     this.#ended = true;
-    return this.#tried.length > 0 ? this.#invalidate() : undefined;
+    if (this.#tried.length > 0) await this.#invalidate();
+    if (this.#failure) throw this.#failure;
   }
 
-  /** Never throws: code that knows nothing of the cache would take a stored write for a failed one. */
+  /** If neither Redis nor the control table can be told, the call must not return as if every reader would see it. */
   async #invalidate(): Promise<void> {
-    const { invalidator, settings } = this.#core;
     const tried = this.#tried.splice(0);
     const attachments = tried.map(({ table }) => table.attachment);
-    try {
-      const invalidations = (await Promise.all(tried.map(invalidationFor))).filter((one) => one !== undefined);
-      if (invalidations.length === 0) return;
-      const invalidation = combine(invalidations);
-      await invalidator.publish(invalidation, {
+    const invalidations = (await Promise.all(tried.map(invalidationFor))).filter((one) => one !== undefined);
+    if (invalidations.length === 0) return;
+    const invalidation = combine(invalidations);
+    const stored = tried.some(({ outcome }) => outcome === "stored");
+    await this.#invalidator
+      .publish(invalidation, {
         wait: attachments.some(({ wait }) => wait),
         streamed: attachments.every(({ options }) => options.stream) && !invalidation.sources?.length,
-        written: tried.some(({ outcome }) => outcome === "stored") ? "yes" : "unknown",
+        written: stored ? "yes" : "unknown",
+      })
+      .catch((error) => {
+        // A write that failed has an error of its own.
+        if (stored) this.#failure = error;
       });
-    } catch (error) {
-      settings.emit({ type: "error", during: "invalidating an attached client's write", error });
-    }
   }
 }

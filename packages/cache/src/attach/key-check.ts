@@ -1,9 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { DescribeTableOutput } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
-import type { Attributes } from "../aws/ports.ts";
-import type { Core } from "../core.ts";
+import type { Clock } from "../clock.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
+import type { Settings } from "../settings.ts";
 import { type Attempt, routeOf } from "./attempt.ts";
 import { hasKeyValues } from "./key-values.ts";
 
@@ -15,21 +16,26 @@ const MAX_ROUTES = 1000;
 /** `unordered`: the names are right, and either may be the partition key. */
 export type Verdict = "right" | "unordered" | "wrong" | "unknown";
 
+export interface KeyCheckParts {
+  readonly clock: Clock;
+  readonly settings: Pick<Settings, "tableTimeoutMs" | "emit">;
+}
+
 /** Compares one table's `key` option with the table, and tells once of a problem. */
 export class KeyCheck {
-  readonly #core: Core;
+  readonly #parts: KeyCheckParts;
   readonly #names: readonly string[];
   readonly #verdicts = new LRUCache<string, Promise<Verdict>>({ max: MAX_ROUTES });
   readonly #told = new Set<Verdict>();
 
-  constructor(core: Core, names: readonly string[]) {
-    this.#core = core;
+  constructor(parts: KeyCheckParts, names: readonly string[]) {
+    this.#parts = parts;
     this.#names = names;
   }
 
   /** Never throws. `item` is one that the attempt names. */
   verdict(attempt: Attempt, address: string, item: Attributes): Promise<Verdict> {
-    const { clock, settings } = this.#core;
+    const { clock, settings } = this.#parts;
     const route = JSON.stringify([routeOf(attempt.request), address]);
     const verdict =
       this.#verdicts.get(route) ??
@@ -77,6 +83,6 @@ export class KeyCheck {
     if (this.#told.has(verdict)) return;
     this.#told.add(verdict);
     const error = new UnstaleError("INVALID_OPTION", message);
-    this.#core.settings.emit({ type: "error", during: "checking an attached table's key", error });
+    this.#parts.settings.emit({ type: "error", during: "checking an attached table's key", error });
   }
 }

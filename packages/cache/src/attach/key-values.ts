@@ -1,5 +1,5 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { canonicalNumber } from "../table/numbers.ts";
 
 /** Whether this is a key attribute in DynamoDB's JSON, written so that its id is certain. */

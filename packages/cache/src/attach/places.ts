@@ -1,6 +1,7 @@
 import { hash } from "node:crypto";
-import type { DynamoPort, LazyPort } from "../aws/ports.ts";
-import type { Core } from "../core.ts";
+import type { DynamoPort, LazyPort } from "../dynamo/ports.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Settings } from "../settings.ts";
 import { fromEnvironment } from "../settings.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import { type Route, routeOf } from "./attempt.ts";
@@ -21,17 +22,22 @@ export function withoutPlace(id: string): string {
   return id.startsWith(AWAY) ? id.slice(PLACE_CHARS) : id;
 }
 
+export interface PlacesParts {
+  readonly runtime: Pick<Runtime, "wallMs">;
+  readonly settings: Pick<Settings, "controlTable" | "emit">;
+}
+
 /** Says whose entries a request may be answered from. */
 export class Places {
-  readonly #core: Core;
+  readonly #parts: PlacesParts;
   readonly #port: LazyPort<DynamoPort>;
   #home: Promise<Route> | undefined;
   #homeUntil = 0;
   #ownKeyId: string | undefined;
   #toldOfForeign = false;
 
-  constructor(core: Core, port: LazyPort<DynamoPort>) {
-    this.#core = core;
+  constructor(parts: PlacesParts, port: LazyPort<DynamoPort>) {
+    this.#parts = parts;
     this.#port = port;
   }
 
@@ -40,7 +46,7 @@ export class Places {
     const { address, anyCredentials } = attachment;
     const { endpoint, accessKeyId } = routeOf(request);
     if (accessKeyId === undefined) return undefined;
-    if (!this.#home || this.#core.runtime.wallMs() >= this.#homeUntil) this.#home = this.#findHome();
+    if (!this.#home || this.#parts.runtime.wallMs() >= this.#homeUntil) this.#home = this.#findHome();
     const home = await this.#home;
     const own = accessKeyId === home.accessKeyId;
     if (own && endpoint === home.endpoint && address === name) return "";
@@ -49,13 +55,13 @@ export class Places {
       const place = JSON.stringify([endpoint, address, own || accessKeyId]);
       return (AWAY + hash("sha256", place)).slice(0, PLACE_CHARS);
     }
-    if (!this.#toldOfForeign) this.#core.settings.emit({ type: "foreign-credentials", table: name });
+    if (!this.#toldOfForeign) this.#parts.settings.emit({ type: "foreign-credentials", table: name });
     this.#toldOfForeign = true;
     return undefined;
   }
 
   async #findHome(): Promise<Route> {
-    const { runtime, settings } = this.#core;
+    const { runtime, settings } = this.#parts;
     this.#homeUntil = runtime.wallMs() + RECHECK_MS;
     const { request, credentials } = await (await this.#port.get()).preview(settings.controlTable as string);
     const { endpoint, accessKeyId } = routeOf(request);

@@ -1,5 +1,5 @@
 import type { AttributeValue, KeysAndAttributes } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { isReservedWord } from "./reserved-words.ts";
 
 // Every projection of an item is cut from its one cached entry. One that DynamoDB might refuse is left to DynamoDB.

@@ -1,7 +1,7 @@
 import type { AttributeValue, QueryInput, QueryOutput } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import { type Encoded, fingerprintOf } from "../coherence/entry.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import { type Encoded, fingerprintOf } from "../protocol/entry.ts";
 import { withoutWriteIds } from "../table/attributes.ts";
 import { idOfAttributes } from "../table/keys.ts";
 import type { AttachedOrigin } from "./attached-source.ts";

@@ -6,7 +6,7 @@ import type {
   KeysAndAttributes,
   QueryInput,
 } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import type { Attempt } from "./attempt.ts";

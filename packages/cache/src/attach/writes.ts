@@ -1,5 +1,5 @@
 import type * as Dynamo from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { tableNameIn } from "../handlers/lambda.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import type { Attempt } from "./attempt.ts";

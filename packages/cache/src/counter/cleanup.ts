@@ -1,8 +1,8 @@
 // Clears away the items of deleted counters. Nothing lists a counter's records, since a list would be one more write
 // for every reservation. So one pass over the table serves all the deletions that are waiting, a little in each sweep.
 import type { ConditionCheck, TransactWriteItem } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import type { CounterContext } from "./context.ts";
 import { DELETION_PARTITION, type DueIndex, dueAtOf } from "./due-index.ts";
 import { ID, keyOf, number, parseKey } from "./item-keys.ts";

@@ -1,5 +1,5 @@
-import type { Dynamo } from "../aws/dynamo.ts";
-import type { Attributes } from "../aws/ports.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import type { Runtime } from "../runtime.ts";
 
 export interface Cached<Value> {

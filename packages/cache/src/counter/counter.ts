@@ -8,9 +8,10 @@
 // snapshot will do, because whatever raises the total invalidates it before it returns (`snapshots.ts`).
 //
 // No item is shared by all reservations. The cached snapshot only suggests which segment to try.
-import type { Attributes } from "../aws/ports.ts";
+
 import { checkName, checkOptions } from "../checks.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import type { StreamRecord } from "../handlers/lambda.ts";
 import { checkCount, checkText } from "./checks.ts";
 import type { CounterContext } from "./context.ts";

@@ -1,6 +1,6 @@
 // The table's one index holds only what a sweep has to do: reservations that will expire, and deleted counters.
 import { hash } from "node:crypto";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import type { CounterContext } from "./context.ts";
 import { number } from "./item-keys.ts";
 

@@ -1,6 +1,6 @@
 import pMap from "p-map";
-import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { type DueIndex, EXPIRY_PARTITIONS } from "./due-index.ts";
 import { parseKey } from "./item-keys.ts";
 import { type KeyRecord, type Records, recordIn } from "./records.ts";

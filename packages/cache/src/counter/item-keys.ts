@@ -1,4 +1,4 @@
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { supportTable } from "../wiring.ts";
 
 export const ID = supportTable.partitionKey;

@@ -1,5 +1,5 @@
 import type { Put } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { supportTable } from "../wiring.ts";
 import type { CounterContext } from "./context.ts";
 import { dueAtOf, dueAttributes, expiryPartitionOf } from "./due-index.ts";

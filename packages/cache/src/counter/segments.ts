@@ -1,5 +1,5 @@
 import type { TransactWriteItem } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import type { CounterContext } from "./context.ts";
 import { DELETION_PARTITION, dueAtOf, dueAttributes } from "./due-index.ts";

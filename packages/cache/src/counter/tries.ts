@@ -1,7 +1,7 @@
 import type { TransactWriteItem } from "@aws-sdk/client-dynamodb";
-import { cancellationCodes, failureOf, tableError } from "../aws/dynamo.ts";
-import type { Attributes, Input, Operation, Output } from "../aws/ports.ts";
-import type { Retries } from "../aws/retries.ts";
+import { cancellationCodes, failureOf, tableError } from "../dynamo/dynamo.ts";
+import type { Attributes, Input, Operation, Output } from "../dynamo/ports.ts";
+import type { Retries } from "../dynamo/retries.ts";
 import { asWriteError, UnstaleError } from "../errors.ts";
 import type { CounterContext } from "./context.ts";
 

@@ -1,5 +1,5 @@
-import type { RebuildResult } from "../filter/rebuild.ts";
-import type { RegisteredTable } from "../table/table.ts";
+import type { RebuildParts, RebuildResult } from "../table/rebuild-filter.ts";
+import type { TableRegistry } from "../table/registry.ts";
 import type { ScheduleHandler } from "./lambda.ts";
 
 /** The rest is for the last page and for saving the progress. */
@@ -7,12 +7,17 @@ const SHARE_OF_TIME = 0.75;
 
 /** Keeps every registered table's filter in order. Run it on a schedule; a long rebuild goes on in the next run. */
 export function filterHandler(
-  tables: ReadonlyMap<string, RegisteredTable>,
+  parts: RebuildParts & { readonly tables: TableRegistry },
 ): ScheduleHandler<Record<string, RebuildResult>> {
   return async (_event, context) => {
-    const timeLimit = context && (`${Math.ceil(SHARE_OF_TIME * context.getRemainingTimeInMillis())}ms` as const);
-    const filtered = [...tables].filter(([, { filterRate }]) => filterRate !== undefined);
-    const rebuilds = filtered.map(async ([name, table]) => [name, await table.rebuildFilter({ timeLimit })] as const);
+    const { rebuildFilter } = await import("../table/rebuild-filter.ts");
+    const limitMs = SHARE_OF_TIME * (context?.getRemainingTimeInMillis() ?? Number.POSITIVE_INFINITY);
+    const rebuilds = parts.tables.all.flatMap((table) => {
+      const { name, filterRate: rate } = table;
+      return rate === undefined
+        ? []
+        : rebuildFilter(parts, table, { rate, force: false, limitMs }).then((result) => [name, result] as const);
+    });
     await Promise.allSettled(rebuilds);
     return Object.fromEntries(await Promise.all(rebuilds));
   };

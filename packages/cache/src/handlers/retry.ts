@@ -1,19 +1,31 @@
-import type { Core } from "../core.ts";
-import type { Invalidation } from "../protocol/invalidation.ts";
+import type { Invalidation } from "../coherence/invalidation.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import { INDEX_LAG_MS } from "../coherence/limits.ts";
+import { MESSAGE_FORMAT, type Message, type Queue } from "../coherence/queue.ts";
+import type { ReadPaths } from "../read/read-paths.ts";
+import type { Runtime } from "../runtime.ts";
+import type { Settings } from "../settings.ts";
 import { sourceOfTable } from "../table/changes.ts";
-import { MESSAGE_FORMAT, type Message } from "../writing/queue.ts";
 import { type AbandonedBatch, type BatchHandler, type QueueRecord, tableNameIn } from "./lambda.ts";
 
 const LONGEST_BACKOFF_SECONDS = 900;
 
+interface Parts {
+  readonly invalidator: Pick<Invalidator, "record">;
+  readonly readPaths: Pick<ReadPaths, "reloadPinned" | "refresh">;
+  readonly queue: Pick<Queue, "postpone"> | undefined;
+  readonly runtime: Pick<Runtime, "random">;
+  readonly settings: Pick<Settings, "namespace" | "secondInvalidationSeconds" | "emit">;
+}
+
 /** Handles the retry queue. A message that keeps failing ends in the dead-letter queue, keys and all. */
-export function retryHandler(core: Core): BatchHandler<QueueRecord> {
-  const { invalidator, queue, runtime, settings, sources } = core;
+export function retryHandler({ invalidator, readPaths, queue, runtime, settings }: Parts): BatchHandler<QueueRecord> {
+  const late = 1000 * settings.secondInvalidationSeconds >= INDEX_LAG_MS;
 
   async function invalidate(invalidation: Invalidation): Promise<void> {
-    const recorded = await invalidator.record(invalidation);
+    const recorded = await invalidator.record(invalidation, late);
     if (recorded.in !== "redis") throw new Error("Redis did not take the invalidation");
-    await invalidator.reloadPinned(invalidation);
+    await readPaths.reloadPinned(invalidation);
   }
 
   async function handle(body: string): Promise<void> {
@@ -30,9 +42,8 @@ export function retryHandler(core: Core): BatchHandler<QueueRecord> {
     if (message.invalidate) await invalidate(message.invalidate);
     if (!message.refresh) return;
     const { source, ids, claim } = message.refresh;
-    const registered = sources.get(source);
-    if (!registered) throw new Error(`cannot refresh ${source}: define it in the retry handler's module too`);
-    await registered.refresh(ids, claim);
+    // A claim without a position is another version's, which this Redis no longer honours.
+    if (claim.position !== undefined) await readPaths.refresh(source, ids, claim);
   }
 
   async function failed({ body, receiptHandle, attributes }: QueueRecord): Promise<boolean> {

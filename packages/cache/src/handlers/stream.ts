@@ -1,12 +1,16 @@
-import type { Attributes } from "../aws/ports.ts";
-import type { Core } from "../core.ts";
+import { ABSENT } from "../coherence/entry.ts";
+import { combine, type Invalidation } from "../coherence/invalidation.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import type { Queue } from "../coherence/queue.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
-import { ABSENT } from "../protocol/entry.ts";
-import type { Invalidation } from "../protocol/invalidation.ts";
-import { combine, type ItemChange, invalidationOf, invalidationOfAll, type TableShape } from "../table/changes.ts";
+import type { Emit } from "../events.ts";
+import type { ReadPaths } from "../read/read-paths.ts";
+import type { Runtime } from "../runtime.ts";
+import { type ItemChange, invalidationOf, invalidationOfAll } from "../table/changes.ts";
 import { idOfAttributes } from "../table/keys.ts";
 import { fingerprintItem, fromJson } from "../table/payload.ts";
-import type { RegisteredTable } from "../table/table.ts";
+import type { TableRegistry } from "../table/registry.ts";
 import { type BatchHandler, type StreamRecord, tableNameIn } from "./lambda.ts";
 
 /** Throws if the record has no usable key. */
@@ -32,22 +36,37 @@ function changeIn({ eventName, dynamodb }: StreamRecord, withImages: boolean): I
   };
 }
 
-/** Invalidates what a DynamoDB stream reports. A table needs registering only for its `invalidates` and pinned keys. */
-export function streamHandler(core: Core, tables: ReadonlyMap<string, RegisteredTable>): BatchHandler<StreamRecord> {
-  const { invalidator, queue, runtime, settings } = core;
+interface Parts {
+  readonly invalidator: Pick<Invalidator, "record">;
+  readonly readPaths: Pick<ReadPaths, "reloadPinned">;
+  readonly tables: Pick<TableRegistry, "shapeOf">;
+  readonly queue: Pick<Queue, "sendInvalidation"> | undefined;
+  readonly runtime: Pick<Runtime, "wallMs">;
+  readonly settings: { readonly emit: Emit };
+}
 
+/** Invalidates what a DynamoDB stream reports. A table needs registering only for `invalidates`, indexes and pinned keys. */
+export function streamHandler({
+  invalidator,
+  readPaths,
+  tables,
+  queue,
+  runtime,
+  settings,
+}: Parts): BatchHandler<StreamRecord> {
   async function invalidationFor(name: string, records: readonly StreamRecord[]): Promise<Invalidation> {
-    const registered = tables.get(name)?.shape;
+    const shape = tables.shapeOf(name, Object.keys(records[0]?.dynamodb?.Keys ?? {}));
+    const withImages = shape.tagsInvalidatedBy !== undefined || Object.keys(shape.indexes).length > 0;
     try {
-      const changes = records.map((record) => changeIn(record, registered?.tagsInvalidatedBy !== undefined));
-      const keyNames = Object.keys(changes[0]?.key ?? {});
-      const shape: TableShape = registered ?? { name, keyNames, partitionNames: keyNames };
-      return await invalidationOf(shape, changes);
+      return await invalidationOf(
+        shape,
+        records.map((record) => changeIn(record, withImages)),
+      );
     } catch (cause) {
       // Nobody can tell which item a bad record meant. Clearing covers it, and lets the shard move on.
       const error = new Error(`set aside a record of ${name}, and cleared that table's cache: ${messageOf(cause)}`);
       settings.emit({ type: "error", during: "reading a stream record", error });
-      return invalidationOfAll(registered ?? { name });
+      return invalidationOfAll(shape);
     }
   }
 
@@ -72,7 +91,7 @@ export function streamHandler(core: Core, tables: ReadonlyMap<string, Registered
     const recorded = await invalidator.record(invalidation);
     const [queued] = await Promise.all([
       queue?.sendInvalidation(invalidation),
-      recorded.in === "redis" && invalidator.reloadPinned(invalidation),
+      recorded.in === "redis" && readPaths.reloadPinned(invalidation),
     ]);
     const { SequenceNumber, ApproximateCreationDateTime } = Records[0]?.dynamodb ?? {};
     const failed = queue ? !queued : recorded.in === "nowhere";

@@ -9,8 +9,8 @@ export interface LimiterHost {
   now(): number;
   /** The clock that @upstash/ratelimit reads. */
   wallMs(): number;
-  /** False while the breaker is open. */
-  redisIsUp(): boolean;
+  /** False while the breaker of this client's shard is open. */
+  redisIsUp(client: string): boolean;
   /** Makes one Redis call under a deadline, and reports its cost. Throws on failure. */
-  call<T>(send: (port: RedisPort, deadline: Deadline) => Promise<Billed<T>>): Promise<T>;
+  call<T>(client: string, send: (port: RedisPort, deadline: Deadline) => Promise<Billed<T>>): Promise<T>;
 }

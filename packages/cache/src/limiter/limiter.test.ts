@@ -25,7 +25,7 @@ const host = {
   now: () => Date.now() - START,
   wallMs: () => Date.now(),
   redisIsUp: () => redisIsUp,
-  async call(send) {
+  async call(_, send) {
     const [commands, result] = await clock.within(deadlineMs, send(port));
     commandsReported += commands;
     return result;

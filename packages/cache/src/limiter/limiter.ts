@@ -110,7 +110,7 @@ export class Limiter {
       now = this.#host.now();
     }
 
-    while (cost <= usage.remaining && usage.unreported + cost > usage.block && this.#host.redisIsUp()) {
+    while (cost <= usage.remaining && usage.unreported + cost > usage.block && this.#host.redisIsUp(client)) {
       usage.wanted += cost;
       usage.report ??= this.#report(client, usage, cost).finally(() => {
         usage.report = undefined;

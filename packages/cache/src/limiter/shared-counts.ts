@@ -65,7 +65,7 @@ export class SharedCounts {
     commandsOf: (answer: Answer) => number,
   ): Promise<Answer | undefined> {
     const { name, capacity, windowMs } = this.#shape;
-    const counting = this.#host.call(async (port, deadline) => {
+    const counting = this.#host.call(client, async (port, deadline) => {
       const redis = {
         evalsha: (sha: string, keys: string[], args: unknown[]) => port.evalSha(sha, keys, args.map(String), deadline),
         eval: (script: string, keys: string[], args: unknown[]) => port.eval(script, keys, args.map(String), deadline),

@@ -82,7 +82,7 @@ export class Surveys {
       if (windows >= WINDOWS_PER_PERIOD) Object.assign(demand, this.newDemand(now));
       return undefined;
     }
-    if (!this.#isDue(demand, windows, now) || !this.#host.redisIsUp()) return undefined;
+    if (!this.#isDue(demand, windows, now) || !this.#host.redisIsUp(client)) return undefined;
     return this.#survey(client, demand, windows, now);
   }
 

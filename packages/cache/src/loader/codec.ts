@@ -1,8 +1,8 @@
 import { isArrayBuffer } from "node:util/types";
 import { DevalueError, defaultStringifyOperations, parse, stringify } from "devalue";
+import { ABSENT, type Encoded, fingerprintOf } from "../coherence/entry.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
-import { lossIn } from "../memory/losses.ts";
-import { ABSENT, type Encoded, fingerprintOf } from "../protocol/entry.ts";
+import { lossIn } from "../read/losses.ts";
 
 const reducers = {
   // devalue would keep the data of such a value and drop the rest. It refuses a function, and then says where that was.

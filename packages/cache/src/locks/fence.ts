@@ -1,6 +1,6 @@
 import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
-import { type Dynamo, failureOf } from "../aws/dynamo.ts";
-import type { Attributes } from "../aws/ports.ts";
+import { type Dynamo, failureOf } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import { supportTable } from "../wiring.ts";
 import type { Hold } from "./hold.ts";

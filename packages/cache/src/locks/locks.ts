@@ -1,8 +1,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
-import type { Dynamo } from "../aws/dynamo.ts";
 import { check } from "../checks.ts";
 import type { Clock } from "../clock.ts";
+import { readable } from "../coherence/names.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
 import { UnstaleError } from "../errors.ts";
 import { FenceRecord } from "./fence.ts";
 import { Hold } from "./hold.ts";
@@ -29,7 +30,7 @@ export interface Guard {
 interface LockParts extends LineParts {
   readonly clock: Clock;
   readonly dynamo: Dynamo;
-  readonly settings: LineParts["settings"] & { readonly controlTable: string | undefined };
+  readonly settings: { readonly controlTable: string | undefined };
 }
 
 type OneLockRequest = LockRequest & { readonly keys: readonly [string] };
@@ -69,9 +70,9 @@ export class Locks {
   }
 
   guard(fence: Fence): Guard {
-    const { dynamo, names, settings } = this.#parts;
+    const { dynamo, prefix, settings } = this.#parts;
     check(
-      typeof fence?.id === "string" && fence.id.startsWith(`${names.prefix}lock`) && Number.isSafeInteger(fence.number),
+      typeof fence?.id === "string" && fence.id.startsWith(`${prefix}lock`) && Number.isSafeInteger(fence.number),
       "fence must be the `fence` that withLock or tryLock gave its callback, in this namespace",
     );
     check(settings.controlTable, NEEDS_CONTROL_TABLE);
@@ -88,11 +89,16 @@ export class Locks {
     if (typeof key !== "string" || key === "" || key.length > MAX_KEY_CHARS || !key.isWellFormed()) {
       throw new UnstaleError("INVALID_KEY", "a lock's key must be a string of 1 to 1,024 valid Unicode characters");
     }
-    return { ...terms, keys: [this.#parts.names.entry("lock", key)], mode, label: `lock ${JSON.stringify(key)}` };
+    return {
+      ...terms,
+      keys: [`${this.#parts.prefix}lock${readable(key)}`],
+      mode,
+      label: `lock ${JSON.stringify(key)}`,
+    };
   }
 
   #itemKey(table: string, id: string): string {
-    return this.#parts.names.entry(`lock/${table}`, id);
+    return `${this.#parts.prefix}lock/${table}${readable(id)}`;
   }
 
   #scopeOn(lockKey: string): Scope | undefined {

@@ -1,7 +1,7 @@
 import type { Cache } from "../cache.ts";
 import type { CacheEvent } from "../events.ts";
 import type { MetricName } from "../metric-names.ts";
-import type { Tier } from "../reading/origin.ts";
+import type { Tier } from "../read/origin.ts";
 
 export type Watched = Pick<Cache, "namespace" | "stats">;
 

@@ -11,6 +11,7 @@ export class Breaker {
   readonly #emit: Emit;
   #openUntil: number | undefined;
   #nextProbeAt = 0;
+  #suspected = false;
 
   constructor(clock: Clock, emit: Emit) {
     this.#clock = clock;
@@ -34,9 +35,15 @@ export class Breaker {
     this.#emit({ type: "breaker", open: false });
   }
 
-  /** True once in each interval while open. */
+  /** For a failure that need not mean an outage. A probe decides. */
+  suspect(): void {
+    this.#suspected = true;
+  }
+
+  /** True once in each interval while open, and once after a suspicion. */
   takeProbe(): boolean {
-    if (this.#clock.now() < this.#nextProbeAt) return false;
+    if (!(this.#suspected || this.isOpen) || this.#clock.now() < this.#nextProbeAt) return false;
+    this.#suspected = false;
     this.#nextProbeAt = this.#clock.now() + PROBE_EVERY_MS;
     return true;
   }

@@ -1,22 +1,27 @@
 import { check, checkOptions } from "../checks.ts";
 import { fromEnvironment } from "../settings.ts";
 import type { RedisPort } from "./port.ts";
-import { type IoredisClient, type NodeRedisClient, tcp } from "./tcp.ts";
+import { type IoredisClient, isCluster, type NodeRedisClient, tcp } from "./tcp.ts";
 import { upstash } from "./upstash.ts";
 
-export type RedisOption = { url: string; token: string } | IoredisClient | NodeRedisClient;
+const MAX_SHARDS = 64;
 
-export function connectRedis(option: RedisOption | undefined): RedisPort {
-  if (option && typeof option === "object" && "eval" in option) {
+type OneRedis = { url: string; token: string } | IoredisClient | NodeRedisClient;
+
+/** One Redis, or a list of them as shards. */
+export type RedisOption = OneRedis | readonly OneRedis[];
+
+function connectOne(option: OneRedis): RedisPort {
+  check(typeof option === "object" && option !== null, "redis must be `{ url, token }`, a client, or a list of those");
+  if ("eval" in option) {
     check(
       "defineCommand" in option || "evalSha" in option,
       "redis must be an ioredis or node-redis client; for Upstash pass `{ url, token }`",
     );
     return tcp(option);
   }
-  if (option && typeof option === "object") checkOptions(option, { url: true, token: true }, "redis");
-  const url = (option ? option.url : fromEnvironment("UPSTASH_REDIS_REST_URL"))?.trim();
-  const token = (option ? option.token : fromEnvironment("UPSTASH_REDIS_REST_TOKEN"))?.trim();
+  checkOptions(option, { url: true, token: true }, "redis");
+  const [url, token] = [option.url?.trim(), option.token?.trim()];
   check(url, "set UPSTASH_REDIS_REST_URL, or pass `redis: { url, token }`");
   check(token, "set UPSTASH_REDIS_REST_TOKEN, or pass `redis: { url, token }`");
   check(
@@ -24,4 +29,32 @@ export function connectRedis(option: RedisOption | undefined): RedisPort {
     "UPSTASH_REDIS_REST_URL (or redis.url) must be the database's REST address, which starts with https://",
   );
   return upstash(new URL(url), token);
+}
+
+/** Pairs up two lists that are separated by commas, as the environment gives them. */
+export function upstashDatabases(urlList = "", tokenList = ""): { url: string; token: string }[] {
+  const [urls, tokens] = [urlList, tokenList].map((list) => list.replace(/,\s*$/, "").split(",")) as [
+    string[],
+    string[],
+  ];
+  check(
+    urls.length === tokens.length || !urlList || !tokenList,
+    `UPSTASH_REDIS_REST_URL lists ${urls.length} databases and UPSTASH_REDIS_REST_TOKEN ${tokens.length}; give each URL its token, in the same order`,
+  );
+  return urls.map((url, i) => ({ url, token: tokens[i] ?? "" }));
+}
+
+/** A port for each shard. A Cluster is one client for `clusterShards` of them. */
+export function connectRedis(option: RedisOption | undefined, clusterShards: number): RedisPort[] {
+  const given =
+    option ?? upstashDatabases(...["URL", "TOKEN"].map((part) => fromEnvironment(`UPSTASH_REDIS_REST_${part}`)));
+  if (!Array.isArray(given)) {
+    const port = connectOne(given as OneRedis);
+    return Array(isCluster(given) ? clusterShards : 1).fill(port);
+  }
+  check(
+    given.length >= 1 && given.length <= MAX_SHARDS,
+    `redis must list 1 to ${MAX_SHARDS} shards; got ${given.length}`,
+  );
+  return given.map(connectOne);
 }

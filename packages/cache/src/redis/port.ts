@@ -4,6 +4,8 @@ type Run = (script: string, keys: readonly string[], args: readonly string[], de
 
 /** All that the cache asks of a Redis client. Replies are text, integers, null, or arrays of those. */
 export interface RedisPort {
+  /** Says which Redis this is, so that containers notice when they mean different ones. It holds no secret. */
+  readonly address: string;
   /** Runs a script on the primary. It may run twice, which only costs a rate limit one extra charge. */
   eval: Run;
   /** Runs a script of which the caller has only the SHA1. Rejects with Redis's NOSCRIPT until `eval` has sent it. */
@@ -30,12 +32,4 @@ export function perScript<T extends string | object>(derive: (script: string) =>
     }
     return derived;
   };
-}
-
-/** Joins Lua sources without comments and needless spaces. */
-export function lua(...sources: string[]): string {
-  return sources
-    .join("\n")
-    .replace(/^\s*(--.*\n\s*)*/gm, "")
-    .replace(/('[^'\n]*'|"[^"\n]*")|(?<=[,=<>+*/%]) | (?=[=<>~+*/%])/g, "$1");
 }

@@ -23,6 +23,31 @@ const adapt = perScript((script) => {
   return { text, sha: hash("sha1", text), originalSha: hash("sha1", script) };
 });
 
+/** Where either kind of client keeps its settings. */
+interface Inside {
+  readonly isCluster?: boolean;
+  readonly options?: {
+    readonly url?: string;
+    readonly socket?: { readonly host?: string; readonly port?: number };
+    readonly host?: string;
+    readonly port?: number;
+    readonly db?: number;
+    readonly database?: number;
+  };
+}
+
+export function isCluster(client: object): boolean {
+  return (client as Inside).isCluster === true || "masters" in client;
+}
+
+/** Clients that find their servers themselves all have the same, which is right for as long as they find the same. */
+function addressOf(client: object): string {
+  const { options = {} } = client as Inside;
+  const url = options.url ? new URL(options.url) : undefined;
+  const { host = url?.hostname, port = url?.port } = options.socket ?? options;
+  return isCluster(client) ? "cluster" : `${host}:${port}/${options.db ?? options.database ?? 0}`;
+}
+
 /** Uses a client that the caller has connected, and will close. */
 export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
   function send(
@@ -38,6 +63,7 @@ export function tcp(client: IoredisClient | NodeRedisClient): RedisPort {
 
   const adaptedShas = new Map<string, string>();
   return {
+    address: addressOf(client),
     eval(script, keys, args) {
       const { text, sha, originalSha } = adapt(script);
       adaptedShas.set(originalSha, sha);

@@ -105,6 +105,7 @@ export function upstash(url: URL, token: string): RedisPort {
   const [sendText, evalSha] = [sender("eval"), sender("evalsha")];
 
   return {
+    address: `${url.hostname}:${url.port}${url.pathname}`,
     eval: (script, keys, args, deadline) =>
       evalSha(shaOf(script), keys, args, deadline).catch((error: Error) => {
         if (!isUnknownScript(error)) throw error;

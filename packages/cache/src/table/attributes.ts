@@ -1,8 +1,8 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import { andThen, type Eventually } from "../eventually.ts";
-import { builtInOf, lossIn } from "../memory/losses.ts";
+import { builtInOf, lossIn } from "../read/losses.ts";
 import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
 // Between DynamoDB's attributes and plain values. The SDK's `marshall` drops or alters what it cannot store, and

@@ -1,8 +1,8 @@
 import pMap from "p-map";
-import { failureOf, tableError } from "../aws/dynamo.ts";
-import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
 import { DeadlineError } from "../clock.ts";
+import { failureOf, tableError } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import type { Written } from "../errors.ts";
 import { WRITE_IDS } from "./attributes.ts";
 import { MAX_WRITE_MS, type TableAccess } from "./commit.ts";

@@ -1,6 +1,7 @@
-import type { Attributes } from "../aws/ports.ts";
-import { ABSENT } from "../protocol/entry.ts";
-import type { Invalidation, KeyChange } from "../protocol/invalidation.ts";
+import { indexDigest, sourceHash } from "../coherence/digests.ts";
+import { ABSENT } from "../coherence/entry.ts";
+import type { Invalidation, KeyChange } from "../coherence/invalidation.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { idOfAttributes } from "./keys.ts";
 
 /** One changed item, as far as it is known. */
@@ -19,6 +20,8 @@ export interface TableShape {
   readonly keyNames: readonly string[];
   /** The partition key or, where that is not known, each attribute that may be it. */
   readonly partitionNames: readonly string[];
+  /** The partition key of each global index that the writer was told of, by the index's name. */
+  readonly indexes: Readonly<Record<string, string>>;
   readonly tagsInvalidatedBy?: ((item: Attributes) => Promise<readonly string[]>) | undefined;
 }
 
@@ -26,17 +29,47 @@ export function sourceOfTable(tableName: string): string {
   return `table/${tableName}`;
 }
 
+/** What the pages of one partition of a global index depend on. Undefined if `item` is not in that index. */
+export function indexPartitionDigest(
+  source: string,
+  index: string,
+  attribute: string,
+  item: Attributes,
+): string | undefined {
+  const { S, N, B } = item[attribute] ?? {};
+  return (S ?? N ?? B) === undefined ? undefined : indexDigest(source, index, idOfAttributes(item, [attribute]));
+}
+
+/** The partitions that an item left, entered or changed in. Without its images, none of its indexes counts as known. */
+function indexChangesOf(
+  { name, indexes }: TableShape,
+  images: ItemChange["images"],
+): Pick<KeyChange, "knownIndexes" | "indexChanges"> {
+  const named = Object.entries(indexes);
+  if (!images || named.length === 0) return {};
+  const source = sourceHash(sourceOfTable(name));
+  const changed = named.flatMap(([index, attribute]) =>
+    images.flatMap((image) => indexPartitionDigest(source, index, attribute, image) ?? []),
+  );
+  return { knownIndexes: named.map(([index]) => indexDigest(source, index)), indexChanges: [...new Set(changed)] };
+}
+
 export async function invalidationOf(table: TableShape, changes: readonly ItemChange[]): Promise<Invalidation> {
   const source = sourceOfTable(table.name);
   const sortedNames = table.keyNames.toSorted();
   const keys: KeyChange[] = [];
-  const partitions = new Set<string>();
+  const partitions = new Map<string, KeyChange>();
   const tags = new Set<string>();
   let everyTag = false;
   for (const { key, fingerprint, images } of changes) {
-    keys.push({ source, id: idOfAttributes(key, sortedNames), fingerprint });
+    const { knownIndexes, indexChanges } = indexChangesOf(table, images);
+    keys.push({ source, id: idOfAttributes(key, sortedNames), fingerprint, knownIndexes, indexChanges });
     // The cached queries of a partition depend on its id. Without a sort key that is the item's own.
-    if (sortedNames.length > 1) for (const name of table.partitionNames) partitions.add(idOfAttributes(key, [name]));
+    for (const name of sortedNames.length > 1 ? table.partitionNames : []) {
+      const id = idOfAttributes(key, [name]);
+      // No item has a partition's id, and saying so keeps it out of the Bloom filter.
+      partitions.set(id, { source, id, fingerprint: ABSENT.fingerprint, knownIndexes });
+    }
     if (!table.tagsInvalidatedBy || everyTag) continue;
     everyTag = !images;
     for (const image of images ?? []) {
@@ -46,21 +79,11 @@ export async function invalidationOf(table: TableShape, changes: readonly ItemCh
       for (const tag of named ?? []) tags.add(tag);
     }
   }
-  // No item has a partition's id, and saying so keeps it out of the Bloom filter.
-  for (const id of partitions) keys.push({ source, id, fingerprint: ABSENT.fingerprint });
+  for (const partition of partitions.values()) keys.push(partition);
   return everyTag ? { keys, everyTag } : { keys, tags: [...tags] };
 }
 
 /** For when any item of the table may have changed. */
 export function invalidationOfAll(table: Pick<TableShape, "name" | "tagsInvalidatedBy">): Invalidation {
   return { sources: [sourceOfTable(table.name)], everyTag: table.tagsInvalidatedBy !== undefined };
-}
-
-export function combine(invalidations: readonly Invalidation[]): Invalidation {
-  return {
-    keys: invalidations.flatMap(({ keys = [] }) => keys),
-    tags: invalidations.flatMap(({ tags = [] }) => tags),
-    sources: invalidations.flatMap(({ sources = [] }) => sources),
-    everyTag: invalidations.some(({ everyTag }) => everyTag),
-  };
 }

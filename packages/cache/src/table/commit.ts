@@ -1,6 +1,6 @@
-import { cancellationCodes, type Dynamo, failureOf, tableError } from "../aws/dynamo.ts";
-import type { Attributes } from "../aws/ports.ts";
 import { type Clock, DeadlineError } from "../clock.ts";
+import { cancellationCodes, type Dynamo, failureOf, tableError } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError, type Written } from "../errors.ts";
 import type { Guard } from "../locks/locks.ts";
 import type { Runtime } from "../runtime.ts";

@@ -1,8 +1,8 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
 import { check } from "../checks.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import { canonicalNumber } from "./numbers.ts";
+import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
 // An id is a key as text: equal keys have one id, and no two keys share one. A lone string is its own id. Any other key
 // is "[" and then each attribute, in the order of their names, as type, length, ":" and text: "[S4:shopN2:17".
@@ -77,6 +77,11 @@ export function idOfAttributes(item: Attributes, sortedNames: readonly string[])
   return join(sortedNames.map((name) => partOfAttribute(name, item[name])));
 }
 
+/** The text of an id's first attribute, which in most tables says what kind of item it names. */
+export function nameInId(id: string): string {
+  return id.startsWith("[") ? id.slice(id.indexOf(":") + 1) : id;
+}
+
 /** Turns one table's keys into ids and back. */
 export class Keys {
   /** The partition key, then the sort key if there is one. */
@@ -132,6 +137,15 @@ export class Keys {
         throw invalid(name, `has more than ${MAX_DIGITS} digits`);
       }
     }
+  }
+
+  /** A key as its user would write it. A number that a double would change is a bigint or, with a fraction, text. */
+  valuesOf(id: string): Record<string, unknown> {
+    const plainValue = ({ type, text }: Part): unknown => {
+      if (type !== "N") return type === "B" ? new Uint8Array(Buffer.from(text, "base64")) : text;
+      return isOrdinaryNumber(text) ? Number(text) : text.includes(".") ? text : BigInt(text);
+    };
+    return Object.fromEntries(split(id).map((part, i) => [this.#sorted[i], plainValue(part)]));
   }
 
   attributesOf(id: string): Attributes {

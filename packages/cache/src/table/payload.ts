@@ -1,6 +1,6 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
-import { ABSENT, type Encoded, fingerprintOf } from "../protocol/entry.ts";
+import { ABSENT, type Encoded, fingerprintOf } from "../coherence/entry.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { type Document, toAttributes, withoutWriteIds } from "./attributes.ts";
 import { base64 } from "./keys.ts";
 import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";

@@ -1,5 +1,5 @@
 import type { AttributeValue, ConditionCheck, TransactWriteItem } from "@aws-sdk/client-dynamodb";
-import type { Attributes, Input } from "../aws/ports.ts";
+import type { Attributes, Input } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import { WRITE_IDS } from "./attributes.ts";
 import { historyAfter } from "./write-ids.ts";

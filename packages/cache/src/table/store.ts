@@ -1,7 +1,7 @@
 import pMap from "p-map";
-import type { Dynamo } from "../aws/dynamo.ts";
-import type { Attributes } from "../aws/ports.ts";
 import { batches } from "../batches.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Keys } from "./keys.ts";
 

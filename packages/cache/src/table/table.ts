@@ -1,20 +1,28 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
-import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
 import { andThen } from "../eventually.ts";
-import type { RebuildResult } from "../filter/rebuild.ts";
 import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
-import { checkTags, READ_OPTIONS, type ReadOptions } from "../reading/policy.ts";
-import { Source } from "../reading/source.ts";
-import { View, WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
+import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
+import type { ReadPaths } from "../read/read-paths.ts";
+import { View, WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
+import type { Settings } from "../settings.ts";
 import { toDocument } from "./attributes.ts";
 import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } from "./changes.ts";
-import { Keys } from "./keys.ts";
+import { Keys, nameInId } from "./keys.ts";
 import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
+import type { RebuildParts, RebuildResult } from "./rebuild-filter.ts";
+import type { TableRegistry } from "./registry.ts";
 import { conform } from "./schema.ts";
 import { Store } from "./store.ts";
-import { type ConditionalWriteOptions, type FencedWriteOptions, type Update, Writer } from "./writer.ts";
+import {
+  type ConditionalWriteOptions,
+  type FencedWriteOptions,
+  type Update,
+  Writer,
+  type WriterParts,
+} from "./writer.ts";
 
 export type { Changes, ConditionalWriteOptions, FencedWriteOptions } from "./writer.ts";
 
@@ -55,11 +63,11 @@ const TABLE_OPTIONS: OptionNames<TableOptions<never, never, never>> = {
   lock: true,
 };
 
-/** What the handlers need of a table. */
-export interface RegisteredTable {
-  readonly shape: TableShape;
-  readonly filterRate: number | undefined;
-  rebuildFilter(options: { timeLimit?: Duration }): Promise<RebuildResult>;
+export interface TableParts extends Omit<WriterParts, "store">, Pick<RebuildParts, "shards"> {
+  readonly dynamo: Dynamo;
+  readonly tables: TableRegistry;
+  readonly readPaths: Pick<ReadPaths, "open">;
+  readonly settings: Pick<Settings, "controlTable" | "tableTimeoutMs">;
 }
 
 function filterRateOf({
@@ -82,17 +90,15 @@ function lockTermsOf(controlTable: string | undefined, lock: boolean | LockOptio
 
 /** A cache in front of one DynamoDB table. A read that starts after one of its writes has returned sees that write. */
 export class Table<Stored, Item, Name extends keyof Stored & string> extends View<KeyOf<Stored, Name>, Item> {
-  readonly #core: Core;
+  readonly #parts: TableParts;
+  readonly #name: string;
   readonly #keys: Keys;
-  readonly #store: Store;
-  readonly #shape: TableShape;
   readonly #writer: Writer<Stored, Item>;
-  readonly #filterRate: number | undefined;
 
-  constructor(core: Core, registry: Map<string, RegisteredTable>, options: TableOptions<Stored, Item, Name>) {
+  constructor(parts: TableParts, options: TableOptions<Stored, Item, Name>) {
     checkOptions(options, TABLE_OPTIONS, "a table");
-    const { clock, dynamo, invalidator, runtime, settings } = core;
-    const { schema, invalidates } = options;
+    const { dynamo, tables, readPaths, settings } = parts;
+    const { schema, invalidates, tags } = options;
     const name = checkName(options.name, "a table's name");
     const keys = new Keys(options.key);
     const store = new Store(dynamo, name, keys);
@@ -103,29 +109,30 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const origin = {
       name: sourceOfTable(name),
       filtered: filterRate !== undefined,
+      patienceMs: 2 * settings.tableTimeoutMs + (lock?.waitMs ?? 0),
       checkId: (id: string) => keys.check(id),
+      nameIn: nameInId,
       load: async (ids: readonly string[]) =>
-        lock ? (await core.locks()).readingItems(name, ids, lock, () => read(ids)) : read(ids),
+        lock ? (await parts.locks()).readingItems(name, ids, lock, () => read(ids)) : read(ids),
       decode: (payload: string) =>
         andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) => conform(schema, item, "read")),
     };
-    super(new Source(core, origin, { ...options, pinned: options.pinned?.map((key) => keys.idOf(key)) }));
-    this.#core = core;
-    this.#keys = keys;
-    this.#store = store;
-    this.#filterRate = filterRate;
-    this.#shape = {
-      name,
-      keyNames: keys.names,
-      partitionNames: keys.names.slice(0, 1),
-      tagsInvalidatedBy: invalidates && (async (item) => checkTags(invalidates((await toDocument(item)) as Stored))),
-    };
-    this.#writer = new Writer(
-      { store, dynamo, clock, runtime, invalidator, locks: () => core.locks() },
-      { shape: this.#shape, schema, invalidates, streamed: options.stream ?? false, lock },
+    super(
+      readPaths.open(origin, {
+        ...options,
+        pinned: options.pinned?.map((key) => keys.idOf(key)),
+        tags: typeof tags === "function" ? (item, id) => tags(item, keys.valuesOf(id) as KeyOf<Stored, Name>) : tags,
+      }),
     );
-    core.sources.set(origin.name, this.source);
-    registry.set(name, { shape: this.#shape, filterRate, rebuildFilter: (how) => this.rebuildFilter(how) });
+    this.#parts = parts;
+    this.#name = name;
+    this.#keys = keys;
+    this.#writer = new Writer({ ...parts, store }, { schema, streamed: options.stream ?? false, lock });
+    tables.declare(name, { keys, invalidates, filterRate });
+  }
+
+  get #shape(): TableShape {
+    return this.#parts.tables.shapeOf(this.#name, this.#keys.names);
   }
 
   protected idOf(key: KeyOf<Stored, Name>): string {
@@ -165,23 +172,28 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
   ): Promise<void> {
     checkOptions(options, WRITE_OPTIONS, "invalidate");
     const changes = [keys].flat().map((key) => ({ key: this.#keys.attributesOf(this.#writer.checkedId(key)) }));
-    if (changes.length > 0) await this.#core.invalidator.publish(await invalidationOf(this.#shape, changes), options);
+    if (changes.length > 0) await this.#parts.invalidator.publish(await invalidationOf(this.#shape, changes), options);
   }
 
   async clear(options: WriteOptions = {}): Promise<void> {
     checkOptions(options, WRITE_OPTIONS, "clear");
-    return this.#core.invalidator.publish(invalidationOfAll(this.#shape), options);
+    return this.#parts.invalidator.publish(invalidationOfAll(this.#shape), options);
   }
 
   /**
-   * Rebuilds the Bloom filter if it is missing, degraded or old, or if `force` is set. It stops at `timeLimit`, and a
+   * Rebuilds the Bloom filter if it is missing, full or old, or if `force` is set. It stops at `timeLimit`, and a
    * later call goes on from there.
    */
   async rebuildFilter(options: { force?: boolean; timeLimit?: Duration } = {}): Promise<RebuildResult> {
     checkOptions(options, { force: true, timeLimit: true }, "rebuildFilter");
-    check(this.#filterRate, `${this.#shape.name} has no \`filter\` to rebuild`);
+    const rate = this.#parts.tables.get(this.#name)?.filterRate;
+    check(rate, `${this.#name} has no \`filter\` to rebuild`);
     const limitMs = options.timeLimit ? positiveDuration(options.timeLimit, "timeLimit") : Number.POSITIVE_INFINITY;
-    const { rebuildFilter } = await import("../filter/rebuild.ts");
-    return rebuildFilter(this.#core, this.#store, { rate: this.#filterRate, force: options.force ?? false, limitMs });
+    const { rebuildFilter } = await import("./rebuild-filter.ts");
+    return rebuildFilter(
+      this.#parts,
+      { name: this.#name, keys: this.#keys },
+      { rate, force: options.force ?? false, limitMs },
+    );
   }
 }

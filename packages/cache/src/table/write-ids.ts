@@ -1,5 +1,5 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
-import type { Attributes } from "../aws/ports.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { WRITE_IDS } from "./attributes.ts";
 import { fingerprintItem } from "./payload.ts";
 

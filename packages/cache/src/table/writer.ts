@@ -1,19 +1,20 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
-import type { Attributes } from "../aws/ports.ts";
 import { check, checkOptions, type OptionNames } from "../checks.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
 import type { Fence, Terms } from "../locks/options.ts";
-import { asLoad } from "../reading/nesting.ts";
-import { WRITE_OPTIONS, type WriteOptions } from "../reading/view.ts";
-import type { Invalidator } from "../writing/invalidator.ts";
+import { readingAfresh } from "../read/load-scope.ts";
+import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
 import { batchPut } from "./batch-put.ts";
-import { type ItemChange, invalidationOf, type TableShape } from "./changes.ts";
+import { type ItemChange, invalidationOf } from "./changes.ts";
 import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
 import { Inspection } from "./inspection.ts";
 import { fingerprintItem } from "./payload.ts";
+import type { TableRegistry } from "./registry.ts";
 import { applied, type Plan } from "./requests.ts";
 import { conform } from "./schema.ts";
 
@@ -38,15 +39,14 @@ export interface ConditionalWriteOptions<Stored> extends FencedWriteOptions {
 const FENCED_OPTIONS: OptionNames<FencedWriteOptions> = { ...WRITE_OPTIONS, fence: true };
 const CONDITIONAL_OPTIONS: OptionNames<ConditionalWriteOptions<unknown>> = { ...FENCED_OPTIONS, if: true };
 
-interface WriterParts extends TableAccess {
-  readonly invalidator: Pick<Invalidator, "publish">;
+export interface WriterParts extends TableAccess {
+  readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
+  readonly tables: Pick<TableRegistry, "get" | "shapeOf">;
   readonly locks: () => Promise<Locks>;
 }
 
 interface Rules<Item> {
-  readonly shape: TableShape;
   readonly schema: StandardSchemaV1<unknown, Item> | undefined;
-  readonly invalidates: ((item: never) => unknown) | undefined;
   readonly streamed: boolean;
   readonly lock: Terms | undefined;
 }
@@ -80,6 +80,7 @@ export class Writer<Stored, Item> {
       if (!Array.isArray(items))
         throw new UnstaleError("INVALID_ITEM", `expected an array of items; got ${typeof items}`);
       for (const item of items) byId.set(this.#parts.store.keys.idOf(item), await this.#prepare(item));
+      await this.#parts.invalidator.prepare();
       return this.#guardsOf(options);
     });
     if (byId.size === 0) return;
@@ -149,7 +150,9 @@ export class Writer<Stored, Item> {
   ): Promise<Commit["attempt"]> {
     const { id, guards } = await beforeWriting(async () => {
       checkOptions(options, CONDITIONAL_OPTIONS, "a write");
-      return { id: this.checkedId(key), guards: await this.#guardsOf(options) };
+      const checked = { id: this.checkedId(key), guards: await this.#guardsOf(options) };
+      await this.#parts.invalidator.prepare();
+      return checked;
     });
     const result = await this.#commit(id, guards, async (stored) => {
       const current = stored && (await toDocument(stored));
@@ -179,8 +182,8 @@ export class Writer<Stored, Item> {
     try {
       const locks = await parts.locks();
       return await locks.writingItem(parts.store.tableName, id, lock, async ({ fence }) => {
-        // As a load, so that a read inside `decide` does not share a fetch that is waiting for this very lock.
-        result = await asLoad(() => commit(parts, id, decideFenced, [...guards, locks.guard(fence)]));
+        // So that a read inside `decide` does not share a fetch that is waiting for this very lock.
+        result = await readingAfresh(() => commit(parts, id, decideFenced, [...guards, locks.guard(fence)]));
         return result;
       });
     } catch (error) {
@@ -189,16 +192,17 @@ export class Writer<Stored, Item> {
     }
   }
 
-  /** A fenced write does not learn what it replaced, so its tags are right only if what they came from is unchanged. */
+  /** A fenced write does not learn what it replaced, so what names its tags and index partitions must be unchanged. */
   async #guardingTags(stored: Attributes | undefined, plan: Plan): Promise<Plan> {
-    const { invalidates } = this.#rules;
-    if (!stored || !invalidates) return plan;
+    const { invalidates = [], indexes = {} } = this.#parts.tables.get(this.#parts.store.tableName) ?? {};
+    if (!stored) return plan;
     const byTags = new Inspection();
     for (const image of [stored, plan.kind === "update" ? applied(stored, plan) : undefined]) {
       // If it throws, it will again, and every tag is then invalidated.
-      if (image) await byTags.run(await toDocument(image), invalidates).catch(() => undefined);
+      for (const tagsOf of image ? invalidates : [])
+        await byTags.run(await toDocument(image as Attributes), tagsOf).catch(() => undefined);
     }
-    return restingOn(plan, byTags);
+    return restingOn(plan, { names: new Set([...byTags.names, ...Object.values(indexes)]) });
   }
 
   /** A refused write invalidates too. It may repeat one whose writer died, and its caller will want the newer item. */
@@ -236,7 +240,9 @@ export class Writer<Stored, Item> {
   }
 
   async #finish({ changes, written, error }: Outcome, { wait }: WriteOptions): Promise<void> {
-    const { shape, streamed } = this.#rules;
+    const { store, tables } = this.#parts;
+    const { streamed } = this.#rules;
+    const shape = tables.shapeOf(store.tableName, store.keys.names);
     try {
       if (changes.length > 0) {
         await this.#parts.invalidator.publish(await invalidationOf(shape, changes), { wait, streamed, written });
@@ -248,7 +254,7 @@ export class Writer<Stored, Item> {
   }
 }
 
-function restingOn(plan: Plan, { names }: Inspection): Plan {
+function restingOn(plan: Plan, { names }: { readonly names: Iterable<string> }): Plan {
   return { ...plan, restsOn: new Set([...(plan.restsOn ?? []), ...names]) };
 }
 

@@ -1,5 +1,5 @@
-import { auditTable } from "../../../cache/src/audit/audit.ts";
-import { catchUp } from "../../../cache/src/audit/peek.ts";
+import { auditTable } from "../../../cache/src/admin/audit.ts";
+import { catchUp } from "../../../cache/src/admin/peek.ts";
 import { type Duration, parseDuration } from "../../../cache/src/duration.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";
 import { count, type Outcome } from "../outcome.ts";

@@ -1,7 +1,7 @@
 import type { ScanCommandOutput } from "@aws-sdk/client-dynamodb";
-import { catchUp } from "../../../cache/src/audit/peek.ts";
+import { catchUp } from "../../../cache/src/admin/peek.ts";
+import { sourceDigest, sourceHash } from "../../../cache/src/coherence/digests.ts";
 import { type Generation, INSPECT } from "../../../cache/src/filter/scripts.ts";
-import { sourceDigest, sourceHash } from "../../../cache/src/protocol/digests.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";
 import type { Stage } from "../stage.ts";

@@ -1,5 +1,5 @@
-import { catchUp, fingerprintServed, peek } from "../../../cache/src/audit/peek.ts";
-import { ABSENT, type Entry } from "../../../cache/src/protocol/entry.ts";
+import { catchUp, fingerprintServed, peek } from "../../../cache/src/admin/peek.ts";
+import { ABSENT, type Entry } from "../../../cache/src/coherence/entry.ts";
 import { decodeItem, encodeItem, toJson } from "../../../cache/src/table/payload.ts";
 import { Store } from "../../../cache/src/table/store.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";

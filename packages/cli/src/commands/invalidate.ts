@@ -1,6 +1,6 @@
+import type { Invalidation } from "../../../cache/src/coherence/invalidation.ts";
 import { sourceOfLoader } from "../../../cache/src/loader/loader.ts";
-import type { Invalidation } from "../../../cache/src/protocol/invalidation.ts";
-import { checkTags } from "../../../cache/src/reading/policy.ts";
+import { checkTags } from "../../../cache/src/read/policy.ts";
 import { invalidationOf, invalidationOfAll } from "../../../cache/src/table/changes.ts";
 import { DescribedTable, type KeyOptions, type TableOption, typedKeys } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";

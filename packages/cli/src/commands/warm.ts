@@ -1,7 +1,7 @@
 import { paginateScan } from "@aws-sdk/client-dynamodb";
-import { catchUp } from "../../../cache/src/audit/peek.ts";
+import { catchUp } from "../../../cache/src/admin/peek.ts";
 import type { Duration } from "../../../cache/src/duration.ts";
-import type { Source } from "../../../cache/src/reading/source.ts";
+import type { Source } from "../../../cache/src/read/source.ts";
 import { DescribedTable, type KeyOptions, typedKeys } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";
 import type { Stage } from "../stage.ts";

@@ -1,11 +1,11 @@
 // Checks by effect. They use a loader of their own, whose origin is a variable here, so they touch nobody's items.
-import { catchUp, peek } from "../../../cache/src/audit/peek.ts";
-import { walk } from "../../../cache/src/audit/walk.ts";
+import { catchUp, peek } from "../../../cache/src/admin/peek.ts";
+import { walk } from "../../../cache/src/admin/walk.ts";
+import { sourceDigest, sourceHash } from "../../../cache/src/coherence/digests.ts";
 import type { Core } from "../../../cache/src/core.ts";
 import { INSPECT } from "../../../cache/src/filter/scripts.ts";
 import { Loader, sourceOfLoader } from "../../../cache/src/loader/loader.ts";
 import { PlaceInLine } from "../../../cache/src/locks/line.ts";
-import { sourceDigest, sourceHash } from "../../../cache/src/protocol/digests.ts";
 import { lua } from "../../../cache/src/redis/port.ts";
 import type { Stage } from "../stage.ts";
 import { type Finding, failed, ok, skipped } from "./finding.ts";

@@ -56,6 +56,14 @@ test("refuses undeclared keys under the key-locking flag", async () => {
   await expect(redis.eval(script, ["a"], ["b"])).rejects.toThrow("undeclared key: b");
 });
 
+test("refuses more than 2,000 values in one unpack or call, however many the script was given", async () => {
+  const values = Array.from({ length: 3000 }, (_, i) => `k${i}`);
+  const run = (script) => redis.eval(script, [], values);
+  expect(await run("return #{unpack(ARGV, 1001)} + redis.call('DEL', unpack(ARGV, 1, 1999))")).toBe(2000);
+  await expect(run("return #{unpack(ARGV)}")).rejects.toThrow("stack overflow: 3000 values");
+  await expect(run("return redis.call('DEL', unpack(ARGV, 1, 2000))")).rejects.toThrow("stack overflow: 2001 values");
+});
+
 test("refuses a wrong token, a blocking command and more than 10 MB", async () => {
   await expect(client("a", { token: "wrong" }).get("k")).rejects.toThrow("WRONGPASS");
   await expect(redis.exec(["blpop", "k", 0])).rejects.toThrow("not available");

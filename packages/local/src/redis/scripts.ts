@@ -2,6 +2,9 @@ import { createHash } from "node:crypto";
 
 const keyLockingFlag = "allow-key-locking";
 
+/** Upstash's Lua appears to be gopher-lua, whose stack overflows at not much more than this in one call. */
+const maxValues = 2000;
+
 const refuseUndeclaredKeys = `
   local name = string.upper((...))
   if name == 'FLUSHDB' or name == 'FLUSHALL' then error({ err = 'ERR ' .. name .. ' is not allowed with key locking' }) end
@@ -21,8 +24,16 @@ function rewrite(source: string): string {
   const kept = flags.filter((flag) => flag !== keyLockingFlag);
   const prelude = `
     local __calls = 0
+    local function __fit(values)
+      if values > ${maxValues} then error({ err = 'ERR stack overflow: ' .. values .. ' values in one call or unpack' }) end
+    end
+    local unpack = (function(real) return function(list, from, to)
+      __fit((to or #list) - (from or 1) + 1)
+      return real(list, from, to)
+    end end)(unpack)
     local redis = (function(real)
       local function counted(run) return function(...)
+        __fit(select('#', ...))
         ${flags.includes(keyLockingFlag) ? refuseUndeclaredKeys : ""}
         __calls = __calls + 1
         return run(...)
