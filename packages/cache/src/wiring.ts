@@ -38,3 +38,6 @@ export const deadLetterQueue = { retentionSeconds: 14 * 86_400 } as const;
 /** These two are all that an idle stage asks of Redis, which must stay under 100,000 commands a month. */
 export const filterSchedule = { everyMinutes: 3, timeoutSeconds: 300 } as const;
 export const auditSchedule = { everyMinutes: 30, timeoutSeconds: 60 } as const;
+
+/** The most Redis databases that one cache is spread over. */
+export const maxShards = 64;

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import type { DynamoDBStreamEvent, SQSEvent } from "aws-lambda";
-import { deadLetterQueue, retryQueue } from "unstale/wiring";
+import { deadLetterQueue, maxShards, retryQueue } from "unstale/wiring";
 import { supportTableArgs } from "../../sst/src/resources.ts";
 import { queueArn, region } from "./aws.ts";
 import type { Handler } from "./lambda/context.ts";
@@ -18,6 +18,14 @@ import { TableFront } from "./table/front.ts";
 export interface ServicesOptions {
   /** Where tables and their streams are kept. Without it they are in memory. */
   dataDir?: string;
+  /** How many Redis servers the cache is spread over. Default: 1. */
+  shards?: number;
+}
+
+/** One Redis, and Upstash's REST API in front of it. */
+export interface LocalShard {
+  redis: RedisServer;
+  bridge: RedisBridge;
 }
 
 export type Services = Awaited<ReturnType<typeof connect>> & Stoppable;
@@ -50,22 +58,35 @@ async function createQueues(queue: QueueFront): Promise<{ retryQueueUrl: string;
   return { retryQueueUrl, deadLetterQueueUrl };
 }
 
-async function connect({ dataDir }: ServicesOptions, onStop: OnStop) {
-  const table = await TableFront.start(dataDir && join(dataDir, "tables"));
-  onStop(() => table.close());
+async function startShard(onStop: OnStop): Promise<LocalShard> {
   const redis = await RedisServer.start();
   onStop(() => redis.kill());
   const bridge = await RedisBridge.start(redis);
   onStop(() => bridge.close());
+  return { redis, bridge };
+}
+
+async function connect({ dataDir, shards: shardCount = 1 }: ServicesOptions, onStop: OnStop) {
+  if (!Number.isInteger(shardCount) || shardCount < 1 || shardCount > maxShards) {
+    throw new Error(`shards must be a whole number from 1 to ${maxShards}; got ${shardCount}`);
+  }
+  const table = await TableFront.start(dataDir && join(dataDir, "tables"));
+  onStop(() => table.close());
+  const shards: [LocalShard, ...LocalShard[]] = [await startShard(onStop)];
+  while (shards.length < shardCount) shards.push(await startShard(onStop));
+  const bridges = shards.map(({ bridge }) => bridge);
   const queue = await QueueFront.start();
   onStop(() => queue.close());
 
   const controlTable = await table.create({ name: "unstale-control", ...supportTableDefinition });
   const { retryQueueUrl, deadLetterQueueUrl } = await createQueues(queue);
 
+  const url = bridges.map((bridge) => bridge.url).join(",");
+  const tokenFor = (caller: string) => bridges.map((bridge) => bridge.tokenFor(caller)).join(",");
+
   const envFor = (caller: string) => ({
-    UPSTASH_REDIS_REST_URL: bridge.url,
-    UPSTASH_REDIS_REST_TOKEN: bridge.tokenFor(caller),
+    UPSTASH_REDIS_REST_URL: url,
+    UPSTASH_REDIS_REST_TOKEN: tokenFor(caller),
     UPSTASH_DISABLE_TELEMETRY: "1",
     AWS_ENDPOINT_URL_DYNAMODB: table.url,
     AWS_ENDPOINT_URL_SQS: queue.url,
@@ -84,7 +105,7 @@ async function connect({ dataDir }: ServicesOptions, onStop: OnStop) {
     const sqs = new SQSClient({ ...settings, endpoint: queue.url, useQueueUrlAsEndpoint: false });
     onStop(() => dynamo.destroy());
     onStop(() => sqs.destroy());
-    const rest = { url: bridge.url, token: bridge.tokenFor(caller) };
+    const rest = { url, token: tokenFor(caller) };
     return { namespace: "local", redis: rest, dynamo, sqs, controlTable, retryQueueUrl };
   };
 
@@ -103,8 +124,9 @@ async function connect({ dataDir }: ServicesOptions, onStop: OnStop) {
     optionsFor,
     dynamo,
     sqs,
-    redis,
-    bridge,
+    shards,
+    /** `redis` and `bridge` are those of the first shard. */
+    ...shards[0],
     table,
     queue,
     deadLetterQueueUrl,
@@ -124,9 +146,9 @@ async function connect({ dataDir }: ServicesOptions, onStop: OnStop) {
     },
     /** Feeds the retry queue to a handler in this process. */
     connectRetries: (handler: Handler<SQSEvent>) => keep(new QueueMapping(queue, retryQueueUrl, handler)),
-    /** Ends the faults of the bridge, the table and the queue. */
+    /** Ends the faults of the bridges, the table and the queue. */
     heal: () => {
-      for (const endpoint of [bridge, table, queue]) endpoint.heal();
+      for (const endpoint of [...bridges, table, queue]) endpoint.heal();
     },
   };
 }

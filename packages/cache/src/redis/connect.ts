@@ -1,14 +1,13 @@
 import { check, checkOptions } from "../checks.ts";
 import { fromEnvironment } from "../settings.ts";
+import { maxShards } from "../wiring.ts";
 import type { RedisPort } from "./port.ts";
 import { type IoredisClient, isCluster, type NodeRedisClient, tcp } from "./tcp.ts";
 import { upstash } from "./upstash.ts";
 
-const MAX_SHARDS = 64;
-
 type OneRedis = { url: string; token: string } | IoredisClient | NodeRedisClient;
 
-/** One Redis, or a list of them as shards. */
+/** One Redis, or a list of them as shards. `url` and `token` may be lists with commas, as in the environment. */
 export type RedisOption = OneRedis | readonly OneRedis[];
 
 function connectOne(option: OneRedis): RedisPort {
@@ -44,17 +43,22 @@ export function upstashDatabases(urlList = "", tokenList = ""): { url: string; t
   return urls.map((url, i) => ({ url, token: tokens[i] ?? "" }));
 }
 
+function namesSeveral(option: RedisOption): option is { url: string; token: string } {
+  return (option as { url?: string } | null)?.url?.includes?.(",") === true;
+}
+
 /** A port for each shard. A Cluster is one client for `clusterShards` of them. */
 export function connectRedis(option: RedisOption | undefined, clusterShards: number): RedisPort[] {
   const given =
     option ?? upstashDatabases(...["URL", "TOKEN"].map((part) => fromEnvironment(`UPSTASH_REDIS_REST_${part}`)));
+  if (namesSeveral(given)) return connectRedis(upstashDatabases(given.url, given.token), clusterShards);
   if (!Array.isArray(given)) {
     const port = connectOne(given as OneRedis);
     return Array(isCluster(given) ? clusterShards : 1).fill(port);
   }
   check(
-    given.length >= 1 && given.length <= MAX_SHARDS,
-    `redis must list 1 to ${MAX_SHARDS} shards; got ${given.length}`,
+    given.length >= 1 && given.length <= maxShards,
+    `redis must list 1 to ${maxShards} shards; got ${given.length}`,
   );
   return given.map(connectOne);
 }
