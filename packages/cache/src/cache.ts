@@ -149,7 +149,7 @@ export class Cache {
 
   stats(): Stats {
     const { clock, readPaths, invalidator, shards, settings } = this.#parts;
-    const { counts, memory } = readPaths;
+    const { counts, memory, gifts } = readPaths;
     // Metrics call this on every invocation, and a spread would cost more than all the rest.
     return {
       memory: counts.memory,
@@ -163,7 +163,7 @@ export class Cache {
       writes: invalidator.counts.writes,
       writesWaited: invalidator.counts.writesWaited,
       memoryItems: memory.retention.items,
-      memoryBytes: memory.retention.bytes,
+      memoryBytes: memory.retention.bytes + gifts.bytes,
       breakerOpen: shards.all.some(({ connection }) => connection.breaker.isOpen),
       leaseLeftMs: Math.max(0, shards.lease.syncedAt + settings.leaseMs - clock.now()),
     };

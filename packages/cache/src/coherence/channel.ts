@@ -23,16 +23,20 @@ export interface Facts {
 
 export interface Call extends CallOptions {
   readonly input?: object;
-  /** The script finds these from KEYS[2] on, and `args` from ARGV[6] on. */
+  /** The script finds these from KEYS[2] on, and `args` from ARGV[7] on. */
   readonly keys?: readonly string[];
   readonly args?: readonly string[];
   readonly asksForWatch?: boolean;
   readonly asksForTime?: boolean;
+  /** What the container wants of the hot set. */
+  readonly sharing?: string | undefined;
 }
 
 export interface Reply extends Position {
   readonly results: string[];
   readonly facts: Facts;
+  /** The answer to `sharing`, if there is any news. */
+  readonly shared: readonly string[] | undefined;
   /** Until when this Redis may answer for everyone, or 0 if it may not. */
   readonly trustedUntil: number;
   /** Redis's own time, or 0 if the script did not read it. */
@@ -53,7 +57,15 @@ interface Cursor extends Position {
   readonly facts: Facts;
 }
 
-type RawReply = [results: string[], trustedUntil: string, time: number, cursor?: string, log?: string, facts?: string];
+type RawReply = [
+  results: string[],
+  trustedUntil: string,
+  time: number,
+  shared: string[] | "",
+  cursor?: string,
+  log?: string,
+  facts?: string,
+];
 
 function cursorOf(text: string, facts: Facts): Cursor {
   const [epoch = "", position, logCount, proofCount] = text.split(" ");
@@ -89,11 +101,18 @@ export class Channel {
     const { drops, ownWrites } = lease;
     const holding = lease.holdingAt(number, sentAt, call.asksForWatch === true);
     const now = redisClock.isKnownAt(sentAt) && !call.asksForTime ? String(redisClock.timeAt(sentAt)) : "";
-    const args = [sent?.text ?? "", holding, now, runtime.token(), call.input ? JSON.stringify(call.input) : ""];
+    const args = [
+      sent?.text ?? "",
+      holding,
+      now,
+      runtime.token(),
+      call.input ? JSON.stringify(call.input) : "",
+      call.sharing ?? "",
+    ];
     const keys = [this.#headKey].concat(call.keys ?? []);
     const raw = await connection.eval(scriptNamed(script), keys, args.concat(call.args ?? []), call);
 
-    const [results, trustedUntil, time, cursorText, log = "", factsText] = raw as RawReply;
+    const [results, trustedUntil, time, shared, cursorText, log = "", factsText] = raw as RawReply;
     const cursor = cursorText
       ? cursorOf(cursorText, factsText ? JSON.parse(factsText) : sent?.facts)
       : (sent as Cursor);
@@ -104,6 +123,7 @@ export class Channel {
       epoch: cursor.epoch,
       position: cursor.position,
       results,
+      shared: shared || undefined,
       facts: cursor.facts,
       trustedUntil: Number(trustedUntil),
       time,

@@ -14,8 +14,8 @@
 // test/simulation checks every read against this, and must fail with any one guard removed.
 import { EVERYTHING } from "./digests.ts";
 
-/** How many drops are remembered for replies that are still on their way. */
-const RECENT_DROPS = 4096;
+/** How many dropped digests are remembered, for replies that are still on their way or have not been read yet. */
+const RECENT_DROPS = 8192;
 
 /** Anything in the container that the log keeps right. */
 export interface Follower {
@@ -39,7 +39,9 @@ export class Lease {
   drops = 0;
   /** How many writes this container has made, so that it sees them even when they do not wait. */
   ownWrites = 0;
-  readonly #recent: string[] = [];
+  /** When each digest was last dropped, by that count. What came before `#forgottenUpTo` is not here. */
+  readonly #droppedAt = new Map<string, number>();
+  #forgottenUpTo = 0;
   #lastWatchEndsAt = Number.NEGATIVE_INFINITY;
 
   constructor(home: number) {
@@ -67,7 +69,12 @@ export class Lease {
   }
 
   drop(digest: string, own = false): void {
-    this.#recent[this.drops++ % RECENT_DROPS] = digest;
+    if (this.#droppedAt.size >= RECENT_DROPS || digest === EVERYTHING) {
+      this.#droppedAt.clear();
+      this.#forgottenUpTo = this.drops + 1;
+    }
+    // A slice would keep the whole reply alive that it came in.
+    this.#droppedAt.set(Buffer.from(digest).toString(), ++this.drops);
     for (const follower of this.followers) {
       if (digest === EVERYTHING) follower.dropWatches();
       else follower.drop(digest, own);
@@ -82,11 +89,8 @@ export class Lease {
    * Whether one of `digests` may have been dropped since `drops` was counted.
    * Late reply: Redis answers v1, B writes v2, a second reply drops the key, and only then the first one arrives.
    */
-  hasDropped(digests: () => readonly string[], drops: number): boolean {
+  hasDropped(digests: readonly string[], drops: number): boolean {
     if (drops === this.drops) return false;
-    if (this.drops - drops > RECENT_DROPS) return true;
-    const sought = new Set([EVERYTHING, ...digests()]);
-    for (let n = drops; n < this.drops; n++) if (sought.has(this.#recent[n % RECENT_DROPS] as string)) return true;
-    return false;
+    return drops < this.#forgottenUpTo || digests.some((digest) => (this.#droppedAt.get(digest) ?? 0) > drops);
   }
 }

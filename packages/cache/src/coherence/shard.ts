@@ -56,6 +56,8 @@ export interface Fill {
   readonly watchMs: number;
   /** Those that this shard checks. */
   readonly dependencies: readonly string[];
+  /** Its last version was in the hot set, so the others will want this one. */
+  readonly shared?: boolean;
   readonly surrender?: Surrender;
   readonly entry?: Lifetime & { readonly fingerprint: string; readonly watchable: boolean };
   readonly neededUntil?: number;
@@ -138,8 +140,8 @@ export class Shard {
   }
 
   /** At most `MAX_CALL_KEYS` keys of one source. It claims those that nobody holds. */
-  async lookup(questions: readonly Question[], options: LookupOptions): Promise<Lookup | undefined> {
-    const reply = await this.ask("lookup", this.#lookupCall(questions, options));
+  async lookup(questions: readonly Question[], options: LookupOptions, sharing?: string): Promise<Lookup | undefined> {
+    const reply = await this.ask("lookup", this.#lookupCall(questions, options, sharing));
     return reply && { reply, findings: findingsIn(reply.results) };
   }
 
@@ -225,12 +227,13 @@ export class Shard {
     return `${this.prefix}entry:${digest}`;
   }
 
-  #lookupCall(questions: readonly Question[], input: LookupOptions): Call {
+  #lookupCall(questions: readonly Question[], input: LookupOptions, sharing?: string): Call {
     return {
       input,
       keys: questions.map(({ digest }) => this.entryKey(digest)),
       args: questions.map(formatQuestion),
-      asksForWatch: questions.some(({ watchMs }) => watchMs > 0),
+      sharing,
+      asksForWatch: sharing !== undefined || questions.some(({ watchMs }) => watchMs > 0),
       size: questions.length,
     };
   }

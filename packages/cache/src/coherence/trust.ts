@@ -16,6 +16,7 @@ const RENEWAL_AGE = 0.4;
 /** Each call renews a little earlier by chance, on this scale, so that of many containers about one does it. */
 const RENEWAL_SPREAD = 0.015;
 const SHORTEST_PATIENCE_MS = 1000;
+const TERM_WAIT_MS = 100;
 
 interface Parts extends RenewalParts {
   readonly breaker: Breaker;
@@ -34,6 +35,7 @@ export class Trust {
   #othersRenew = false;
   #lastRenewalAt = Number.NEGATIVE_INFINITY;
   #urgent: Promise<Reply> | undefined;
+  #inBackground: Promise<unknown> | undefined;
   #toldOfOtherTable = false;
 
   constructor(parts: Parts) {
@@ -101,6 +103,11 @@ export class Trust {
     if (now - this.#lastRenewalAt > RENEWAL_SPREAD * this.#parts.terms.trustMs) this.#renewInBackground(now);
   }
 
+  /** For a reader that cannot use a watch until its term is on record. It does not wait for a slow table. */
+  async renewalEnded(): Promise<void> {
+    if (this.#inBackground) await this.#parts.clock.within(TERM_WAIT_MS, this.#inBackground).catch(() => undefined);
+  }
+
   /** Renews trust from scratch. With `probe` it fails unless Redis takes writes. Returns the latest reply. */
   async renew(script: "sync" | "probe", inBackground = false): Promise<Reply> {
     const { channel, control, clock } = this.#parts;
@@ -156,7 +163,7 @@ export class Trust {
   /** A freeze may cut it short, so its failure says nothing. If trust runs out, the next reader finds the cause. */
   #renewInBackground(now: number): void {
     this.#lastRenewalAt = now;
-    this.renew("sync", true).catch(() => undefined);
+    this.#inBackground = this.renew("sync", true).catch(() => undefined);
   }
 
   #tellOfOtherTable({ seat = "" }: Facts): void {

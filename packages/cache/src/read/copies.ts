@@ -116,7 +116,7 @@ export class Copies<Value> {
     if (!watch) return askedAt;
     held.watch = watch;
     lease.noteWatch(watch.until);
-    if (!confirmations.some(({ reply, digests }) => lease.hasDropped(() => digests, reply?.drops ?? 0))) {
+    if (!confirmations.some(({ reply, digests }) => lease.hasDropped(digests, reply?.drops ?? 0))) {
       held.aloneUntil = Math.min(held.until, watch.until);
       held.leaseMs = watch.leaseMs;
     }

@@ -74,6 +74,8 @@ export class Kind {
 /** What a container has seen of one key. It passes from one copy of the key to the next. */
 export class Interest {
   readonly kind: Kind;
+  /** It has been in the fleet's hot set. */
+  shared = false;
   #requestAt: number;
   #askedAt: number;
   /** How often the version that is held has been asked for in a row. */

@@ -10,6 +10,7 @@ import type { Emit } from "../events.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Copies } from "./copies.ts";
 import type { FilterCopies } from "./filter-copy.ts";
+import type { Gifts } from "./gifts.ts";
 import type { Hit, Hits } from "./hits.ts";
 import type { Loads } from "./loads.ts";
 import type { Memory } from "./memory.ts";
@@ -27,6 +28,7 @@ export interface FetchParts<Value> {
   readonly clock: Clock;
   readonly runtime: Pick<Runtime, "token">;
   readonly emit: Emit;
+  readonly gifts: Gifts;
   readonly copies: Copies<Value>;
   readonly hits: Hits<Value>;
   readonly loads: Loads<Value>;
@@ -69,6 +71,8 @@ export class Fetch<Value> {
   readonly #outcomes = new Map<string, Outcome<Value>>();
   /** All of it is awaited before the answer, since a container is frozen once it has replied. None of it throws. */
   readonly #work: Promise<unknown>[] = [];
+  /** Only a busy container has a use for the hot set. */
+  #busy = false;
   readonly #waiting = new Map<Shard, LookupOptions["waiting"]>();
 
   constructor(parts: FetchParts<Value>, options: FetchOptions<Value>) {
@@ -82,6 +86,7 @@ export class Fetch<Value> {
     const { recipe, purpose } = this.#options;
     const startedAt = clock.now();
     const misses = ids.map((id) => copies.missOf(id, recipe.policy, purpose === "reader", startedAt));
+    this.#busy = purpose === "reader" && recipe.policy.watchMs > 0 && copies.pace.isBusy(startedAt);
     const isWatched = (miss: Miss<Value>): boolean => purpose === "reader" && this.#isWatched(miss, startedAt);
     const watched = misses.filter(isWatched);
     if (watched.length === 0) {
@@ -89,7 +94,7 @@ export class Fetch<Value> {
     } else {
       const others = misses.filter((miss) => !isWatched(miss));
       const { home } = shards;
-      await Promise.all([this.#ask(others), others.some(({ shard }) => shard === home) || home.ask("sync")]);
+      await Promise.all([this.#ask(others), others.some(({ shard }) => shard === home) || this.#renewLease(home)]);
       await this.#ask(watched.filter((miss) => !this.#answerUnderLease(miss, startedAt)));
     }
     if (this.#work.length > 0) await Promise.all(this.#work);
@@ -97,7 +102,14 @@ export class Fetch<Value> {
       const failed = misses.filter(({ id }) => "error" in (this.#outcomes.get(id) as Outcome<Value>));
       for (const [id, answer] of await staleAnswers(this.#parts, failed)) this.#outcomes.set(id, answer);
     }
+    this.#parts.gifts.makeRoom();
     return this.#outcomes;
+  }
+
+  async #renewLease(home: Shard): Promise<void> {
+    const { gifts } = this.#parts;
+    const reply = await home.ask("sync", { sharing: this.#busy ? gifts.request(home) : undefined, asksForWatch: true });
+    if (reply && this.#busy) gifts.receive(home, reply);
   }
 
   #isWatched(miss: Miss<Value>, now: number): boolean {
@@ -145,7 +157,7 @@ export class Fetch<Value> {
 
   /** Asks one shard, and sorts its keys by what it said. */
   async #lookUp(misses: readonly Miss<Value>[], round: Round<Value>): Promise<void> {
-    const { shards, memory, copies, loads, filter } = this.#parts;
+    const { shards, memory, gifts, copies, loads, filter } = this.#parts;
     const { policy } = this.#options.recipe;
     const { shard } = misses[0] as Miss<Value>;
     shards.terms.use(copies.source, policy.leaseMs);
@@ -162,10 +174,16 @@ export class Fetch<Value> {
         refreshMs: loads.refreshMs,
         waiting: this.#waiting.get(shard),
       },
+      this.#busy ? gifts.request(shard) : undefined,
     );
     if (!lookup) return void round.toLoad.push(...misses);
     const { reply, findings } = lookup;
-    shard.leaseOnRecord(reply, copies.source, policy.leaseMs);
+    const onRecord = shard.leaseOnRecord(reply, copies.source, policy.leaseMs) > 0;
+    if (!onRecord && misses.some(({ watchMs }) => watchMs > 0)) this.#work.push(shard.trust.renewalEnded());
+    if (this.#busy) {
+      gifts.noteNeed(copies.source, misses.length);
+      gifts.receive(shard, reply);
+    }
     const claim = { epoch: reply.epoch, position: reply.position, token: this.#claimant };
     let refusals = 0;
     for (const [i, miss] of misses.entries()) {

@@ -95,6 +95,7 @@ class FilterCopy implements Follower {
   async #download(): Promise<Downloaded | undefined> {
     const { shards, settings } = this.#parts;
     const { Bitmap } = await import("./bitmap.ts");
+    await this.#shard.trust.renewalEnded();
     const source = this.#source + WHOLE_SOURCE;
     const mostBits = (BITS_PER_CHAR * settings.memory.maxBytes) / 4;
     let first: { readonly token: string; readonly watch: Watch | undefined } | undefined;

@@ -37,9 +37,19 @@ export class Hits<Value> {
     const now = this.#clock.now();
     return hits.map((hit, i) => {
       const [copy, others = []] = [copies[i], elsewhere[i]];
-      const right = copy && others.every(({ right, reply }) => right && reply) && this.#suits(hit, copy, now);
+      const right = copy && others.every(({ right, reply }) => right && reply) && this.#suits(hit, copy);
       return right ? this.#answer(hit, copy, others, now) : undefined;
     });
+  }
+
+  /** Takes a hot entry that came unasked into memory, unless that would need another round trip. */
+  async adopt(hit: Hit<Value>): Promise<void> {
+    const copy = await this.copyOf(hit);
+    if (!copy || copy.basis.positions || !this.#suits(hit, copy)) return;
+    this.#answer(hit, copy, [], this.#clock.now());
+    hit.miss.interest.shared = true;
+    // That others watch it and ask for it speaks for its kind.
+    hit.miss.interest.kind.noteRead("unchanged");
   }
 
   /** Undefined if it cannot be decoded, perhaps under another schema. A load then gives the value, or the true error. */
@@ -66,11 +76,14 @@ export class Hits<Value> {
   }
 
   /** Whoever stored the entry may have had other options. */
-  #suits({ miss: { id, policy, held, shard }, found }: Hit<Value>, copy: Copy<Value>, now: number): boolean {
+  #suits({ miss: { id, policy, held, shard }, found, reply }: Hit<Value>, copy: Copy<Value>): boolean {
     try {
       const checkedBefore = copy === held?.copy && held.options === policy.options;
       if (!checkedBefore && !policy.hasItsTags(id, copy.value, copy.basis.dependencies)) return false;
-      return found.kind === "offer" || shard.redisClock.timeAt(now) <= policy.tooOldAt(id, copy.value, found.lifetime);
+      return (
+        found.kind === "offer" ||
+        shard.redisClock.timeAt(reply.sentAt) <= policy.tooOldAt(id, copy.value, found.lifetime)
+      );
     } catch {
       return false;
     }

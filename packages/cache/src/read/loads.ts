@@ -256,7 +256,16 @@ export class Loads<Value> {
     if (!checkable || body.payload.length > MAX_PAYLOAD_CHARS)
       return { digest, watchMs, dependencies, surrender: "unshared" };
     const entry = { ...lifetime, fingerprint: body.fingerprint, watchable };
-    return { digest, watchMs, dependencies, entry, neededUntil: lastMomentOf(lifetime), body: formatBody(body) };
+    const shared = result.miss.interest.shared && result.miss.held?.dropped;
+    return {
+      digest,
+      watchMs,
+      dependencies,
+      entry,
+      shared,
+      neededUntil: lastMomentOf(lifetime),
+      body: formatBody(body),
+    };
   }
 
   /** Returns the function that stops it. A load that hangs loses its claims, so that others can try. */

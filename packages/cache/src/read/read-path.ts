@@ -10,6 +10,7 @@ import type { Pace } from "./demand.ts";
 import { Fetch, type FetchOptions, type FetchParts } from "./fetch.ts";
 import { FilterCopies } from "./filter-copy.ts";
 import { Flights } from "./flights.ts";
+import type { Gifts } from "./gifts.ts";
 import { Hits } from "./hits.ts";
 import { currentLoad, type LoadScope, outsideLoads } from "./load-scope.ts";
 import { type Budget, type LoadParts, Loads } from "./loads.ts";
@@ -35,6 +36,7 @@ export type ReadCounts = Record<Reading<never>["tier"] | "withRoundTrip" | "conf
 
 export interface ReadParts extends LoadParts {
   readonly memory: Memory;
+  readonly gifts: Gifts;
   readonly runtime: Runtime;
   readonly counts: ReadCounts;
   readonly settings: LoadParts["settings"] & Pick<Settings, "memory">;
@@ -59,13 +61,13 @@ export class ReadPath<Value> {
   readonly #counts: ReadCounts;
 
   constructor(parts: ReadParts, origin: Origin<Value>, policy: Policy<Value>) {
-    const { shards, memory, clock, runtime, settings, pace } = parts;
+    const { shards, memory, gifts, clock, runtime, settings, pace } = parts;
     const copies = new Copies(parts, origin, pace);
     const filter = origin.filtered ? new FilterCopies(parts, copies.source, policy.leaseMs) : undefined;
     const [hits, loads] = [new Hits(parts, copies), new Loads(parts, copies, parts.budget)];
     this.name = origin.name;
     this.policy = policy;
-    this.#parts = { shards, memory, clock, runtime, emit: settings.emit, copies, hits, loads, filter };
+    this.#parts = { shards, memory, gifts, clock, runtime, emit: settings.emit, copies, hits, loads, filter };
     this.#namespace = settings.namespace;
     this.#recipe = { policy, load: origin.load as Load };
     this.#flights = new Flights(clock, shards.lease);
@@ -96,12 +98,19 @@ export class ReadPath<Value> {
 
   async read(id: string, recipe = this.#recipe): Promise<Reading<Value>> {
     const now = this.#clock.now();
-    return this.#readAlone(id, now, recipe) ?? this.#deliver((await this.#fetch([id], now, recipe)).get(id));
+    const reading = this.#readAlone(id, now, recipe);
+    if (reading) return reading;
+    const opening = this.#openGift(id, now, recipe);
+    return (opening && (await opening)) ?? this.#deliver((await this.#fetch([id], now, recipe)).get(id));
   }
 
   async readMany(ids: readonly string[], recipe = this.#recipe): Promise<Reading<Value>[]> {
     const now = this.#clock.now();
     const readings = ids.map((id) => this.#readAlone(id, now, recipe));
+    for (let i = 0; i < ids.length && this.#parts.gifts.bytes > 0; i++) {
+      const opening = readings[i] ? undefined : this.#openGift(ids[i] as string, now, recipe);
+      if (opening) readings[i] = await opening;
+    }
     const lacking = new Set(ids.filter((_, i) => !readings[i]));
     const outcomes = new Map<string, Outcome<Value>>();
     for (const batch of batches(lacking, MAX_FETCH_KEYS)) {
@@ -168,6 +177,17 @@ export class ReadPath<Value> {
     if (!filter?.refuses(id, now) || currentLoad()) return undefined;
     this.#counts.filter++;
     return REFUSED;
+  }
+
+  /** If a reply has brought this key unasked, it enters memory now, and may then answer like any copy there. */
+  #openGift(id: string, now: number, recipe: Recipe<Value>): Promise<Reading<Value> | undefined> | undefined {
+    const { gifts, copies, hits } = this.#parts;
+    const held = this.#shelf.get(id);
+    const needed = gifts.bytes > 0 && !(held && now < held.aloneUntil) && !currentLoad();
+    const gift = needed ? gifts.take(held?.digest ?? copies.digestOf(id)) : undefined;
+    if (!gift) return undefined;
+    const miss = { ...copies.missOf(id, recipe.policy, false, now), takesWatch: true };
+    return hits.adopt({ miss, ...gift }).then(() => this.#readAlone(id, now, recipe));
   }
 
   #fetch(

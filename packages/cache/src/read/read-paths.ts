@@ -2,6 +2,7 @@ import type { Claim } from "../coherence/entry.ts";
 import type { Invalidation } from "../coherence/invalidation.ts";
 import type { Settings } from "../settings.ts";
 import { Pace } from "./demand.ts";
+import { Gifts } from "./gifts.ts";
 import type { Budget } from "./loads.ts";
 import { Memory } from "./memory.ts";
 import type { Origin } from "./origin.ts";
@@ -19,6 +20,7 @@ type Reloadable = Pick<ReadPath<never>, "reload" | "refresh"> & { readonly polic
 /** Makes the read paths of one cache, which share its memory. It knows those that others' changes may have to reload. */
 export class ReadPaths {
   readonly memory: Memory;
+  readonly gifts: Gifts;
   readonly counts: ReadCounts = {
     memory: 0,
     redis: 0,
@@ -37,6 +39,7 @@ export class ReadPaths {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.memory = new Memory(parts.settings.memory);
+    this.gifts = new Gifts(this.memory, parts.shards.lease, parts.settings.memory.maxBytes);
     parts.shards.lease.followers.add(this.memory);
   }
 
@@ -45,12 +48,12 @@ export class ReadPaths {
   }
 
   open<Value>(origin: Origin<Value>, options: ReadOptions<string, Value>): ReadPath<Value> {
-    const { memory, counts } = this;
+    const { memory, gifts, counts } = this;
     const policy = this.policyFor(options);
     const pace = this.#paces.get(policy.leaseMs) ?? new Pace(policy.leaseMs);
     this.#paces.set(policy.leaseMs, pace);
     const budget = this.#parts.budgetFor(origin.name, policy.loadBudget);
-    const path = new ReadPath({ ...this.#parts, memory, counts, pace, budget }, origin, policy);
+    const path = new ReadPath({ ...this.#parts, memory, gifts, counts, pace, budget }, origin, policy);
     const known = this.#reloadable.get(origin.name) ?? [];
     if (origin.load && (known.length === 0 || policy.refreshes)) this.#reloadable.set(origin.name, [path, ...known]);
     return path;

@@ -6,6 +6,7 @@
 --   ARGV[3]  Redis's time or a little later, or "" to be told the time
 --   ARGV[4]  a random token
 --   ARGV[5]  the script's input, as JSON
+--   ARGV[6]  what it wants of the hot set, or "": see sharing.lua
 --
 -- `open` reads the shared state and the script's own keys in one MGET, so that a hit is billed as two commands.
 local Head = require("head")
@@ -29,15 +30,16 @@ end
 
 -- Returns the values of `keys`, in order.
 function Call.open(keys)
-  local values = redis.call("MGET", KEYS[1], Call.prefix .. "trust", Call.prefix .. "facts", unpack(keys))
+  local prefix = Call.prefix
+  local values = redis.call("MGET", KEYS[1], prefix .. "trust", prefix .. "facts", prefix .. "hot", unpack(keys))
   local head = Head.parse(values[1])
-  Call.head, trustText, Call.factsText = head, values[2], values[3]
+  Call.head, trustText, Call.factsText, Call.hotText = head, values[2], values[3], values[4]
   Call.now = tonumber(ARGV[3]) or Call.time()
   Call.wasCurrent = head and Call.factsText and head.cursor == ARGV[1]
   if not Call.wasCurrent then
     require("catch-up").check(Call, values[1])
   end
-  return { unpack(values, 4) }
+  return { unpack(values, 5) }
 end
 
 -- Until when Redis may answer for everyone. The key expires then, so that a hit need not ask the time.
@@ -51,13 +53,14 @@ function Call.trustUntil(trustedUntil)
   redis.call("SET", Call.prefix .. "trust", trustText, "PXAT", trustedUntil)
 end
 
--- Answers with the results, the trust, the time if it was read, and what has changed since the caller's cursor.
+-- Answers with the results, the trust, the time if it was read, the hot set, and what has changed since the cursor.
 function Call.reply(results)
+  local shared = ARGV[6] ~= "" and require("sharing").answer(ARGV[6]) or ""
   if Call.head.cursor == ARGV[1] then
-    return { results, Call.trustedUntil(), time or 0 }
+    return { results, Call.trustedUntil(), time or 0, shared }
   end
   local records, facts = require("catch-up").news(Call)
-  return { results, Call.trustedUntil(), time or 0, Call.head.cursor, records, facts }
+  return { results, Call.trustedUntil(), time or 0, shared, Call.head.cursor, records, facts }
 end
 
 return Call

@@ -1,8 +1,9 @@
 -- An entry is one string, with spaces between its fields:
 --
---   watchedUntil watchable epoch position claim claimUntil fingerprint lifetime dependencies body
+--   watchedUntil askers watchable epoch position claim claimUntil fingerprint lifetime dependencies body
 --
 -- watchedUntil  repeats the watch on all of the entry's digests, so that a hit need not look it up
+-- askers        how many busy containers have had to ask for it since it was last listed as hot
 -- watchable     "w", or "-" for a value that was built from something without a lease
 -- position      where Redis stood when its load was claimed
 -- claim         of the container that is loading or refreshing it, until `claimUntil`
@@ -13,16 +14,17 @@
 -- A bare claim has no fingerprint and no body. Anything that cannot be read like this is a miss.
 local Entry = {}
 
-local PATTERN = "^(%d+) (%S) (%x+) (%d+) (%w*) (%d+) (%S*) ((%d+) (%d+) (%d+) (%d+) (%d+)) (%w*) ()"
+local PATTERN = "^(%d+) (%d) (%S) (%x+) (%d+) (%w*) (%d+) (%S*) ((%d+) (%d+) (%d+) (%d+) (%d+)) (%w*) ()"
 
 function Entry.parse(text, epoch)
-  local watchedUntil, watchable, entryEpoch, position, claim, claimUntil, fingerprint, lifetime, loadedAt, freshUntil,
-    expiresAt, extendBy, maxAt, dependencies, bodyAt = string.match(text or "", PATTERN)
+  local watchedUntil, askers, watchable, entryEpoch, position, claim, claimUntil, fingerprint, lifetime, loadedAt,
+    freshUntil, expiresAt, extendBy, maxAt, dependencies, bodyAt = string.match(text or "", PATTERN)
   if entryEpoch ~= epoch then
     return nil
   end
   return {
     watchedUntil = watchedUntil,
+    askers = askers,
     watchable = watchable == "w",
     position = position + 0,
     claim = claim,
@@ -52,9 +54,9 @@ function Entry.dependencies(entry)
   return digests
 end
 
--- This field comes first and has one width, so that it can be changed without writing the value again.
-function Entry.formatWatch(entry)
-  return string.format("%013d", entry.watchedUntil or 0)
+-- These two fields come first and have one width, so that they can be changed without writing the value again.
+function Entry.formatFront(entry)
+  return string.format("%013d %d", entry.watchedUntil or 0, entry.askers or 0)
 end
 
 -- Fields that are missing are stored as empty, or as 0.
@@ -64,7 +66,7 @@ function Entry.store(key, entry, epoch)
     " "
   )
   local text = table.concat({
-    Entry.formatWatch(entry),
+    Entry.formatFront(entry),
     entry.watchable and "w" or "-",
     epoch,
     entry.position,

@@ -1,4 +1,4 @@
--- Ends a claim on some keys of one source. KEYS holds their entries, `input.loads` what became of each, and ARGV from 6
+-- Ends a claim on some keys of one source. KEYS holds their entries, `input.loads` what became of each, and ARGV from 7
 -- on their bodies. Each key gets "stored watchedUntil" or "refused watchedUntil".
 --
 -- Late fill: A claims, A reads v1, B writes v2 and invalidates, A offers v1. The write deleted A's claim, or left one
@@ -52,7 +52,7 @@ local function offer(load, entry)
   Entry.store(Call.prefix .. "offer:" .. load.digest, entry, head.epoch)
 end
 
-local results = {}
+local results, hot = {}, {}
 for i, load in ipairs(loads) do
   local key, entry = KEYS[i + 1], load.entry
   local held = Entry.parse(values[i + 2], head.epoch)
@@ -60,12 +60,13 @@ for i, load in ipairs(loads) do
   local through = entry and Dependencies.rightThrough(load.digests, claim, marks) or -1
   local stored = mine and through == head.position
   if entry then
-    entry.dependencies, entry.body = table.concat(load.dependencies), ARGV[i + 5]
+    entry.dependencies, entry.body = table.concat(load.dependencies), ARGV[i + 6]
   end
   if stored then
     Dependencies.mark(load.digests, claim, marks, load.neededUntil)
     entry.position, entry.watchedUntil = claim.position, load.watchedUntil
     Entry.store(key, entry, head.epoch)
+    hot[#hot + 1] = load.shared and load.watchedUntil > 0 and load.digest or nil
   else
     -- A refresh that failed keeps its claim, as a pause before the next one.
     if mine and (held.fingerprint == "" or load.surrender == "unshared") then
@@ -79,5 +80,8 @@ for i, load in ipairs(loads) do
     end
   end
   results[i] = (stored and "stored " or "refused ") .. load.watchedUntil
+end
+if #hot > 0 then
+  require("sharing").list(hot)
 end
 return Call.reply(results)

@@ -43,13 +43,13 @@ function steps.begin()
   return { cjson.encode(filters.next) }
 end
 
--- Appends ARGV[6] to the builder's scratch bitmap, unless it is a repeat or the earlier chunks were evicted.
+-- Appends ARGV[7] to the builder's scratch bitmap, unless it is a repeat or the earlier chunks were evicted.
 function steps.upload()
   local scratch = key .. ":" .. input.token
   if input.offset == 0 then
-    redis.call("SET", scratch, ARGV[6], "PX", SCRATCH_MS)
+    redis.call("SET", scratch, ARGV[7], "PX", SCRATCH_MS)
   elseif redis.call("STRLEN", scratch) == input.offset then
-    redis.call("APPEND", scratch, ARGV[6])
+    redis.call("APPEND", scratch, ARGV[7])
   end
   return {}
 end

@@ -1,4 +1,4 @@
--- Voids the targets in ARGV from 6 on, and logs those that are watched. Answers with the digests that it logged.
+-- Voids the targets in ARGV from 7 on, and logs those that are watched. Answers with the digests that it logged.
 -- With `input.announce` another shard has voided them, and this one only logs them all for its own followers.
 local Call = require("call")
 local Change = require("change")
@@ -6,7 +6,7 @@ local Void = require("void")
 local Watches = require("watches")
 
 local input = Call.input()
-local plan = Void.plan({ unpack(ARGV, 6) })
+local plan = Void.plan({ unpack(ARGV, 7) })
 local values = Call.open(input.announce and {} or plan.keys)
 local digests = Void.reach(plan, input.knownIndexes)
 local logged = digests

@@ -1,4 +1,4 @@
--- Looks up some keys of one source. KEYS holds their entries. From ARGV[6] on, each has
+-- Looks up some keys of one source. KEYS holds their entries. From ARGV[7] on, each has
 -- "watchMs rejectedAt fingerprint": for how long the caller wants a watch on it, up to which time of loading the caller
 -- cannot use an entry, and the fingerprint of the copy that it holds.
 --
@@ -17,7 +17,7 @@ local clearedAt = Marks.clearedAt(sourceDigest, values[1])
 
 local asked, anyDependencies = {}, false
 for i = 1, count do
-  local watchMs, rejectedAt, fingerprint = string.match(ARGV[i + 5], "^(%d+) (%d+) (.*)$")
+  local watchMs, rejectedAt, fingerprint = string.match(ARGV[i + 6], "^(%d+) (%d+) (.*)$")
   local entry = Entry.parse(values[i + 2], epoch)
   if entry and entry.position < clearedAt then
     entry = nil
@@ -38,13 +38,15 @@ for i, one in ipairs(asked) do
     summary = "again"
   elseif entry and entry.fingerprint ~= "" then
     local finding = "hit"
-    local needsWatch = one.watchMs > 0 and entry.watchable and entry.watchedUntil - now < one.watchMs / 2
-    if needsWatch or entry.freshUntil ~= "0" or entry.extendBy ~= "0" then
+    local sent = one.held ~= entry.fingerprint
+    local wanted = one.watchMs > 0 and entry.watchable
+    one.needsWatch, one.counts = wanted and entry.watchedUntil - now < one.watchMs / 2, wanted and sent
+    if one.needsWatch or one.counts or entry.freshUntil ~= "0" or entry.extendBy ~= "0" then
       upkeep = require("upkeep")
-      finding = upkeep.tend(one, needsWatch, sourceDigest)
+      finding = upkeep.tend(one, sourceDigest)
     end
     summary = finding .. " " .. entry.watchedUntil .. " " .. entry.lifetime
-    body = one.held == entry.fingerprint and "" or Entry.body(entry)
+    body = sent and Entry.body(entry) or ""
   else
     misses[#misses + 1], one.index = one, i
   end

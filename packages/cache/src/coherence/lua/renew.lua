@@ -8,7 +8,7 @@ local Void = require("void")
 
 local input = Call.input()
 local control = input.control
-local plan = Void.plan({ unpack(ARGV, 6) })
+local plan = Void.plan({ unpack(ARGV, 7) })
 local values = Call.open(plan.keys)
 local head, time = Call.head, Call.time()
 if input.epoch ~= head.epoch or control and input.trustedUntil <= time then

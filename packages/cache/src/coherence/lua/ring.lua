@@ -5,6 +5,8 @@ local Ring = {
   log = { name = "log", width = DIGEST_CHARS, perPage = 32, pages = 512 },
   -- Every digest that was written. Only a load that has ended reads it.
   journal = { name = "journal", width = DIGEST_CHARS, perPage = 32, pages = 512 },
+  -- The entries that several containers have asked for.
+  hot = { name = "hot", width = DIGEST_CHARS, perPage = 16, pages = 160 },
   proofs = { name = "proofs", width = 4, perPage = 64, pages = 4096 },
 }
 

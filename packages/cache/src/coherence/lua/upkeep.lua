@@ -1,11 +1,15 @@
--- What some hits need besides an answer: a look at their dependencies, a watch, a refresh or a longer life.
+-- What some hits need besides an answer: a look at their dependencies, a watch, a refresh, a longer life,
+-- or to be counted towards the hot set.
 local Call = require("call")
 local Entry = require("entry")
 local Marks = require("marks")
 
 local Upkeep = {}
 
-local watches, watchedEntries = nil, {}
+-- An entry is listed as hot once this many containers have asked for it after the one that loaded it.
+local HOT_ASKERS = 4
+
+local watches, changed, hot = nil, {}, {}
 
 -- Takes the entry from each key that depends on something written since. Past a bound, keys wait for the next call.
 function Upkeep.dropOutdated(asked)
@@ -38,11 +42,11 @@ local function watch(one, sourceDigest)
   for _, digest in ipairs(one.dependencies or {}) do
     watches.grant(digest, watchedUntil)
   end
-  watchedEntries[one] = watchedUntil
+  one.entry.watchedUntil = watchedUntil
 end
 
--- Returns the finding: "refresh" if this caller is to load the entry again, and otherwise "hit".
-function Upkeep.tend(one, needsWatch, sourceDigest)
+-- Returns "refresh" if this caller is to load the entry again, and otherwise "hit".
+local function prolong(one)
   local entry, now, input = one.entry, Call.now, Call.input()
   if input.peek then
     return "hit"
@@ -61,21 +65,34 @@ function Upkeep.tend(one, needsWatch, sourceDigest)
   if refresh or extend then
     Entry.store(one.key, entry, Call.head.epoch)
   end
-  if needsWatch then
-    watch(one, sourceDigest)
-    entry.watchedUntil = watchedEntries[one]
-  end
   return refresh and "refresh" or "hit"
+end
+
+-- Returns the finding.
+function Upkeep.tend(one, sourceDigest)
+  local entry = one.entry
+  local finding = (entry.freshUntil ~= "0" or entry.extendBy ~= "0") and prolong(one) or "hit"
+  if one.needsWatch then
+    watch(one, sourceDigest)
+  end
+  if one.counts then
+    entry.askers = (entry.askers + 1) % HOT_ASKERS
+    hot[#hot + 1] = entry.askers == 0 and string.sub(one.key, -DIGEST_CHARS) or nil
+  end
+  changed[#changed + 1] = (one.needsWatch or one.counts) and one or nil
+  return finding
 end
 
 -- An entry repeats its watch only once the watch is recorded, in case Redis refuses one of the writes.
 function Upkeep.finish()
-  if not watches then
-    return
+  if watches then
+    watches.save()
   end
-  watches.save()
-  for one in pairs(watchedEntries) do
-    redis.call("SETRANGE", one.key, 0, Entry.formatWatch(one.entry))
+  for _, one in ipairs(changed) do
+    redis.call("SETRANGE", one.key, 0, Entry.formatFront(one.entry))
+  end
+  if #hot > 0 then
+    require("sharing").list(hot)
   end
 end
 

@@ -1,0 +1,122 @@
+import { LRUCache } from "lru-cache";
+import type { Reply } from "../coherence/channel.ts";
+import { sourceOf, splitDigests } from "../coherence/digests.ts";
+import { type Found, findingsIn } from "../coherence/findings.ts";
+import type { Lease } from "../coherence/lease.ts";
+import type { Shard } from "../coherence/shard.ts";
+import type { Memory } from "./memory.ts";
+
+const MAX_WISHES_A_CALL = 100;
+const MAX_WISHES_WAITING = 1000;
+/** Besides its text. */
+const GIFT_OVERHEAD_BYTES = 400;
+const SHARE_OF_MEMORY = 0.25;
+
+/** A container may wish for this many of a source's entries at first, and a few more for each that it turns out to need. */
+const FULL_CREDIT = 1000;
+const CREDIT_PER_NEED = 6;
+
+/** A hot entry that a reply brought unasked. It is a hit that nobody has read yet. */
+export interface Gift {
+  readonly found: Found;
+  readonly reply: Reply;
+}
+
+/** How much of one shard's list of hot entries has been heard, and which of them to ask for. */
+interface Listening {
+  epoch: string | undefined;
+  heard: number;
+  readonly wishes: Set<string>;
+}
+
+/**
+ * Hot entries that this container has not asked for: see lua/sharing.lua. They are kept as text, in room that memory is
+ * not using, and enter memory like any other hit when they are first read.
+ */
+export class Gifts {
+  readonly #memory: Memory;
+  readonly #lease: Lease;
+  readonly #maxBytes: number;
+  readonly #unread: LRUCache<string, Gift>;
+  readonly #listening = new Map<Shard, Listening>();
+  /** By source. One that is not here is of no use to this container. */
+  readonly #credit = new Map<string, number>();
+
+  constructor(memory: Memory, lease: Lease, maxBytes: number) {
+    this.#memory = memory;
+    this.#lease = lease;
+    this.#maxBytes = maxBytes;
+    this.#unread = new LRUCache({
+      maxSize: Math.ceil(SHARE_OF_MEMORY * maxBytes),
+      sizeCalculation: ({ found }) => 2 * found.body.length + GIFT_OVERHEAD_BYTES,
+    });
+  }
+
+  get bytes(): number {
+    return this.#unread.calculatedSize;
+  }
+
+  /** For keys of `source` that a busy container's memory did not have. */
+  noteNeed(source: string, keys: number): void {
+    const credit = this.#credit.get(source) ?? FULL_CREDIT;
+    this.#credit.set(source, Math.min(FULL_CREDIT, credit + CREDIT_PER_NEED * keys));
+  }
+
+  take(digest: string): Gift | undefined {
+    const gift = this.#unread.peek(digest);
+    if (!gift) return undefined;
+    this.#unread.delete(digest);
+    this.noteNeed(sourceOf(digest), 1);
+    return gift;
+  }
+
+  /** Gives way to what memory holds. */
+  makeRoom(): void {
+    while (this.#unread.size > 0 && this.bytes + this.#memory.retention.bytes > this.#maxBytes) this.#unread.pop();
+  }
+
+  /** What a busy container's next call to `shard` asks for. */
+  request(shard: Shard): string {
+    const listening = this.#listeningTo(shard);
+    const wishes = [...listening.wishes].slice(0, MAX_WISHES_A_CALL);
+    for (const digest of wishes) listening.wishes.delete(digest);
+    return `${listening.heard} ${wishes.join("")}`;
+  }
+
+  /** For a reply that may be believed. */
+  receive(shard: Shard, reply: Reply): void {
+    const listening = this.#listeningTo(shard);
+    if (listening.epoch !== reply.epoch) Object.assign(listening, { epoch: reply.epoch, heard: 0 });
+    if (!reply.shared) return;
+    const [heard, listed = "", ...sent] = reply.shared;
+    // Unread gifts keep their reply, but not each other through it.
+    const bare = { ...reply, results: [], shared: undefined };
+    for (const found of findingsIn(sent) as Found[]) {
+      this.#unread.set(found.kind, { found: { ...found, kind: "hit" }, reply: bare });
+    }
+    this.makeRoom();
+    listening.heard = Number(heard);
+    for (const digest of splitDigests(listed)) {
+      const credit = this.#credit.get(sourceOf(digest)) ?? 0;
+      if (!this.#lacks(digest, reply.receivedAt) || credit < 1 || listening.wishes.size >= MAX_WISHES_WAITING) continue;
+      listening.wishes.add(digest);
+      this.#credit.set(sourceOf(digest), credit - 1);
+    }
+  }
+
+  #lacks(digest: string, now: number): boolean {
+    const { retention } = this.#memory;
+    const held = retention.peek(digest);
+    if (held) held.interest.shared = true;
+    if (held && now < this.#memory.check(held).aloneUntil) return false;
+    const gift = this.#unread.peek(digest);
+    if (gift && !this.#lease.hasDropped([digest], gift.reply.drops)) return false;
+    return retention.bytes < (1 - SHARE_OF_MEMORY / 4) * this.#maxBytes;
+  }
+
+  #listeningTo(shard: Shard): Listening {
+    const listening = this.#listening.get(shard) ?? { epoch: undefined, heard: 0, wishes: new Set() };
+    this.#listening.set(shard, listening);
+    return listening;
+  }
+}
