@@ -1,5 +1,16 @@
 import { describe, expect, test } from "vitest";
-import { allWaiting, createWorld, eventually, freeze, origin, services, useServices } from "./world.ts";
+import { ANY_WRITE, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
+import {
+  allWaiting,
+  createWorld,
+  eventually,
+  freeze,
+  origin,
+  services,
+  snapshot,
+  useServices,
+  watch,
+} from "./world.ts";
 
 useServices();
 
@@ -18,7 +29,7 @@ test("every kind of write is seen by a container that held the item", async () =
     [() => a.delete(key), undefined],
   ];
   for (const [write, expected] of writes) {
-    await version(b);
+    await watch(b, key);
     await write();
     expect(await version(b)).toBe(expected);
   }
@@ -98,7 +109,9 @@ test("late reply: an answer from Redis that a delete overtook does not enter mem
   const world = await createWorld();
   const [a, b] = [world.container("a"), world.container("b")];
   await b.put({ ...key, v: 1 });
-  await Promise.all([version(b), a.get({ id: "other" })]);
+  await Promise.all([watch(b, key), watch(a, { id: "other" })]);
+  // Only a container that reads without pause takes the watch that another has asked for.
+  for (const until = performance.now() + 300; performance.now() < until; ) await a.get({ id: "other" });
   const gate = services.bridge.hold({ caller: "a" }, "after");
   const slow = Promise.all([version(a), version(a)]);
   await gate.reached;
@@ -111,30 +124,33 @@ test("late reply: an answer from Redis that a delete overtook does not enter mem
 
 describe("a container that thaws drops what it held", () => {
   const others = (count) => Array.from({ length: count }, (_, i) => ({ id: `other-${i}` }));
-  const saveRedis = async (world) => {
-    const keys = await world.redisKeys("[hl][eo][ag]*");
-    const values = await Promise.all(keys.map((name) => services.redis.command("GET", name)));
-    return () => Promise.all(keys.map((name, i) => services.redis.command("SET", name, values[i])));
+  /** Only watched keys go into the log. */
+  const logOthers = async (world, count) => {
+    const [name] = await world.redisKeys("watches");
+    const anyWrite = sourceHash(`table/${world.name}`) + ANY_WRITE;
+    await services.redis.command("ZADD", name, Date.now() + 600_000, anyWrite);
+    await world.container("other").invalidate(others(count));
   };
 
   test.each([
-    ["the record has moved to an older page", (_, b) => b.invalidate(others(500))],
-    ["the record has left the log", (_, b) => b.invalidate(others(17_000))],
+    ["the record has moved to an older page", (world) => logOthers(world, 500)],
+    ["the record has left the log", (world) => logOthers(world, 17_000)],
     ["Redis was flushed", () => services.redis.flush()],
     [
       "the older pages were evicted",
-      async (world, b) => {
-        await b.invalidate(others(500));
-        await services.redis.command("DEL", ...(await world.redisKeys("log")));
+      async (world) => {
+        await logOthers(world, 500);
+        await services.redis.command("DEL", ...(await world.redisKeys("log:*")));
       },
     ],
   ])("when %s", async (_, meanwhile) => {
     const world = await createWorld();
     const [a, b] = [world.container("a"), world.container("b")];
     await b.put({ ...key, v: 1 });
-    await version(a);
+    await watch(a, key);
     await b.put({ ...key, v: 2 });
-    await meanwhile(world, b);
+    await meanwhile(world);
+    await a.get({ id: "renews-the-lease" });
     expect(await version(a)).toBe(2);
   });
 
@@ -142,7 +158,7 @@ describe("a container that thaws drops what it held", () => {
     const world = await createWorld();
     const [a, b] = [world.container("a"), world.container("b")];
     await b.put({ ...key, v: 1 });
-    const rollBack = await saveRedis(world);
+    const rollBack = await snapshot(services.redis, `${world.namespace}:*`);
     await b.invalidate(others(3));
     await version(a);
     await world.outside.put({ ...key, v: 2 });
@@ -155,7 +171,7 @@ describe("a container that thaws drops what it held", () => {
   test("when only the wall clock has moved", async () => {
     const world = await createWorld({ lease: "1m" });
     const a = world.container("a");
-    await version(a);
+    await watch(a, key);
     await world.container("b").put({ ...key, v: 1 }, { wait: false });
     expect(await version(a)).toBeUndefined();
     freeze(3_600_000);
@@ -166,7 +182,7 @@ describe("a container that thaws drops what it held", () => {
 test("a writer waits out a longer lease of another deployment, and reports it", async () => {
   const world = await createWorld();
   const [old, fresh] = [world.container("old", {}, { lease: "400ms" }), world.container("new")];
-  await version(old);
+  await watch(old, key);
   await fresh.put({ ...key, v: 1 });
   expect(await version(old)).toBe(1);
   await fresh.put({ ...key, v: 2 });
@@ -178,7 +194,7 @@ test("a read inside a load does not use memory", async () => {
   const world = await createWorld({ lease: "1m" });
   const [a, b] = [world.container("a"), world.container("b")];
   await b.put({ ...key, v: 1 }, { wait: false });
-  await version(a);
+  await watch(a, key);
   const summary = a.cache.loader({ name: "summary", load: () => version(a) });
   await b.put({ ...key, v: 2 }, { wait: false });
   expect(await summary.get("all")).toBe(2);

@@ -25,20 +25,20 @@ test("absent keys are refused in the lookup's own round trip, and leave nothing 
   services.bridge.resetCounts();
   expect(await tiers(b, keys("absent", 50))).toEqual(new Set(["filter"]));
   expect([services.bridge.calls(), world.keysRead("reader"), b.cache.stats().memoryItems]).toEqual([1, 0, 0]);
-  expect(await world.redisKeys("table/*")).toEqual([]);
+  expect(await world.redisKeys("entry:*")).toEqual([]);
   expect(await b.getMany(present)).toEqual(present);
   expect(await a.rebuildFilter()).toEqual({ outcome: "current", keys: 200 });
 });
 
 test("a container that sees many absent keys refuses them with no round trip, and follows the log", async () => {
-  const { world, present, reader } = await built({ lease: "1m" });
+  const { world, present, reader } = await built({ lease: "5s" });
   const b = reader();
   await b.getMany(keys("absent", 150));
   services.bridge.resetCounts();
   expect(await tiers(b, keys("more", 1000))).toEqual(new Set(["filter"]));
   expect(services.bridge.calls()).toBe(0);
   await world.container("unfiltered").put({ id: "new" }, { wait: false });
-  freeze(61_000);
+  freeze(6000);
   await b.get({ id: "renews-the-lease" });
   expect(await b.getMany([{ id: "new" }, ...present])).toEqual([{ id: "new" }, ...present]);
 });
@@ -59,8 +59,7 @@ test("100,000 keys that arrive by a write, a batch or the stream are all let thr
     "MGET",
     ...(await world.redisKeys("filter:*")).filter((name) => /filter:\w+(:live)?$/.test(name)).sort(),
   );
-  const copy = new Bitmap(JSON.parse(described).live);
-  copy.merge(text);
+  const copy = Bitmap.fromText(JSON.parse(described).live, text);
   const hash = sourceHash(`table/${world.name}`);
   expect(ids.filter((id) => !copy.has(keyDigest(hash, id)))).toEqual([]);
   const sample = ids.filter((_, i) => i % 200 === 0).map((id) => ({ id }));
@@ -68,7 +67,7 @@ test("100,000 keys that arrive by a write, a batch or the stream are all let thr
 });
 
 test("a key's bits are where stored filters have them", () => {
-  const bitmap = new Bitmap({ bits: 48, hashes: 3 });
+  const bitmap = Bitmap.empty({ bits: 48, hashes: 3 });
   // Hashes 1 and 7 give the places 1, 8 and 16.
   bitmap.add("ffffffff0000000100000007");
   expect(bitmap.toText()).toBe("@BDP@@@@@");
@@ -103,6 +102,7 @@ describe("a filter that has lost track says maybe, until it is rebuilt", () => {
       { id: "new" },
       { id: "new" },
     ]);
+    expect(await tiers(reader("cold"), keys("absent", 20))).toEqual(new Set(["filter"]));
   });
 });
 

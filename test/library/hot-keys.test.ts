@@ -8,8 +8,7 @@ async function fleet(size, rates, options = {}, cacheOptions = {}) {
   const world = await createWorld(cacheOptions);
   const caches = Array.from({ length: size }, (_, i) => world.cache(`c${i}`));
   const loaders = caches.map((cache) => cache.loader({ name: "r", load: rates.load, maxWait: "1m", ...options }));
-  const lifeInRedis = async (key) =>
-    services.redis.command("PTTL", (await world.redisKeys(`loader/r:${key}`))[0] ?? "none");
+  const lifeInRedis = async (key) => services.redis.command("PTTL", (await world.entryKey(key, "loader/r")) ?? "none");
   return { world, caches, loaders, lifeInRedis };
 }
 

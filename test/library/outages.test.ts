@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { createWorld, eventually, freeze, services, useServices } from "./world.ts";
+import { createWorld, eventually, freeze, services, useServices, watch } from "./world.ts";
 
 useServices();
 
@@ -46,11 +46,14 @@ describe("without Redis", () => {
   });
 
   test("a hot key costs one table read a lease", async () => {
-    const world = await createWorld({ lease: "1m" });
+    const world = await createWorld({ lease: "10s" });
     const a = world.container("a");
+    await watch(a, key);
+    services.table.resetCounts();
     services.bridge.fail("reset");
+    freeze(11_000);
     for (let i = 0; i < 50; i++) await a.get(key);
-    freeze(61_000);
+    freeze(11_000);
     for (let i = 0; i < 50; i++) await a.get(key);
     expect(world.keysRead()).toBe(2);
   });
@@ -101,7 +104,7 @@ describe("the outbox", () => {
     const world = await withOutbox();
     const [writer, reader] = [world.container("writer"), world.container("reader")];
     await writer.put({ ...key, v: 1 });
-    await version(reader);
+    await watch(reader, key);
     await outages[outage]();
     await writer.put({ ...key, v: 2 });
     expect(await version(reader)).toBe(2);
@@ -113,7 +116,7 @@ describe("the outbox", () => {
     expect(await version(reader)).toBe(3);
   });
 
-  test("covers tags and clear, and spares most other keys", async () => {
+  test("covers tags and clear, and spares other keys", async () => {
     const world = await withOutbox();
     const loader = (caller) => {
       const cache = world.cache(caller);
@@ -130,8 +133,7 @@ describe("the outbox", () => {
     services.bridge.cutOff("writer", "reset");
     await writer.cache.invalidateTag("t");
     const afterTag = await reloaded();
-    expect(afterTag).toContain("tagged");
-    expect(afterTag.length).toBeLessThan(10);
+    expect(afterTag).toEqual(["tagged"]);
     await writer.clear();
     expect(await reloaded()).toEqual(keys);
   });
@@ -190,9 +192,9 @@ describe("without the table", () => {
     await a.put({ id: "changed", v: 2 });
     services.table.fail("error");
     await eventually(async () =>
-      expect(await a.read(key)).toEqual({ value: { ...key, v: 1 }, tier: "memory", stale: true }),
+      expect(await a.read(key)).toEqual({ value: { ...key, v: 1 }, tier: "memory", roundTrip: true, stale: true }),
     );
-    expect(await b.read(key)).toEqual({ value: { ...key, v: 1 }, tier: "redis", stale: true });
+    expect(await b.read(key)).toEqual({ value: { ...key, v: 1 }, tier: "redis", roundTrip: true, stale: true });
     await expect(a.get({ id: "changed" })).rejects.toMatchObject({ code: "UNAVAILABLE" });
     await expect(world.container("strict").get(key)).rejects.toMatchObject({ code: "UNAVAILABLE" });
   });

@@ -4,7 +4,7 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { lossy } from "./lossy.ts";
-import { createWorld, freeze, services, useServices } from "./world.ts";
+import { createWorld, freeze, services, useServices, watch } from "./world.ts";
 
 useServices();
 
@@ -15,7 +15,7 @@ describe("tiers", () => {
     const world = await createWorld({ lease: "1m" });
     await world.outside.put({ id: "a", price: 1 });
     const [a, b] = [world.container("a"), world.container("b")];
-    await Promise.all([a.get({ id: "warm-a" }), b.get({ id: "warm-b" })]);
+    await Promise.all([watch(a, { id: "warm-a" }), b.get({ id: "warm-b" })]);
     const cost = async (table) => {
       services.bridge.resetCounts();
       const { value, tier } = await table.read({ id: "a" });
@@ -24,8 +24,11 @@ describe("tiers", () => {
     };
     expect(await cost(a)).toEqual({ tier: "origin", trips: 2, billed: 6 });
     expect(await cost(b)).toEqual({ tier: "redis", trips: 1, billed: 2 });
+    expect(await cost(b)).toEqual({ tier: "memory", trips: 1, billed: 2 });
+    expect(b.cache.stats()).toMatchObject({ memory: 1, confirmed: 1, redis: 1, origin: 1, loads: 1, memoryItems: 2 });
+    await watch(b, { id: "a" });
     expect(await cost(b)).toEqual({ tier: "memory", trips: 0, billed: 0 });
-    expect(b.cache.stats()).toMatchObject({ memory: 1, redis: 1, origin: 1, loads: 1, memoryItems: 2 });
+    expect(b.cache.stats().withoutRoundTrip).toBe(2);
   });
 
   test("a held value counts as memory after its lease is renewed, and is not sent again", async () => {
@@ -97,7 +100,7 @@ describe("tiers", () => {
     const world = await createWorld();
     const loader = world.cache("a").loader({ name: "huge", load: () => "x".repeat(11_000_000) });
     expect(await loader.get("k")).toHaveLength(11_000_000);
-    expect(await world.redisKeys("loader/*")).toEqual([expect.stringContaining("offer:")]);
+    expect(await world.redisKeys("entry:*")).toEqual([]);
   });
 });
 
@@ -195,7 +198,7 @@ describe("values", () => {
     await world.outside.put({ id: "a", price: 12345 });
     const a = world.container("a");
     await a.get({ id: "a" });
-    const [key] = await world.redisKeys("table/*");
+    const key = await world.entryKey("a");
     const entry = await services.redis.command("GET", key);
     const damage = fc.tuple(fc.nat(entry.length), fc.nat(entry.length), fc.string({ maxLength: 3, unit: "binary" }));
     const staysRight = fc.asyncProperty(damage, async ([at, length, text]) => {
@@ -209,22 +212,8 @@ describe("values", () => {
     });
     await fc.assert(staysRight, { seed: 1, numRuns: 300 });
     expect(a.cache.events.filter(({ type }) => type === "error")).toEqual([]);
-    await services.redis.command("SET", key, `3${entry.slice(1)}`);
+    await services.redis.command("SET", key, `v4 ${entry}`);
     expect((await world.container("b").read({ id: "a" })).tier).toBe("origin");
-  });
-
-  test("an entry that 0.1.0 stored is a hit", async () => {
-    const world = await createWorld();
-    await world.outside.put({ id: "a", price: 1.5 });
-    await world.container("a").get({ id: "a" });
-    const [key] = await world.redisKeys("table/*");
-    const epochAndLives = (await services.redis.command("GET", key)).split(" ").slice(1, 9).join(" ");
-    const body = 'ae2ic511nYg7MVXSL0kU4y  25760c27{"id":{"S":"a"},"price":{"N":"1.5"}}';
-    await services.redis.command("SET", key, `1 ${epochAndLives} ${body}`);
-    expect(await world.container("b").read({ id: "a" })).toMatchObject({
-      tier: "redis",
-      value: { id: "a", price: 1.5 },
-    });
   });
 
   test("a schema that answers later is waited for, and its refusal of an entry leads to the table", async () => {

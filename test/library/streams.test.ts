@@ -6,7 +6,7 @@ import {
 } from "@aws-sdk/client-sqs";
 import { afterEach, describe, expect, onTestFinished, test } from "vitest";
 import { queueArn } from "../../packages/local/src/aws.ts";
-import { byId, createWorld, eventually, freeze, origin, services, useServices } from "./world.ts";
+import { byId, createWorld, eventually, freeze, origin, services, snapshot, useServices } from "./world.ts";
 
 useServices();
 
@@ -77,14 +77,14 @@ describe("the stream", () => {
     expect(await reader.get(item)).toEqual(item);
   });
 
-  test("1,000 records are one Redis call and one message", async () => {
+  test("1,000 records are five Redis calls and one message", async () => {
     const { world, stream, container } = await streamed({ retryQueueUrl: retryQueueUrl() });
     stream.paused = true;
     await container("writer").putMany(Array.from({ length: 1000 }, (_, i) => ({ id: `item-${i}` })));
     stream.paused = false;
     await stream.drain();
     expect((await records(world)).length).toBe(1000);
-    expect([services.bridge.calls({ caller: "handlers" }), services.queue.calls("SendMessage")]).toEqual([1, 1]);
+    expect([services.bridge.calls({ caller: "handlers" }), services.queue.calls("SendMessage")]).toEqual([5, 1]);
   });
 
   test("a batch fails if its second invalidation cannot be queued", async () => {
@@ -208,10 +208,9 @@ describe("the second invalidation", () => {
     const writer = world.container("writer");
     await world.outside.put({ ...key, v: 1 });
     await version(writer);
-    const names = await world.redisKeys();
-    const before = await services.redis.command("MGET", ...names);
+    const rollBack = await snapshot(services.redis, `${world.namespace}:*`);
     await writer.put({ ...key, v: 2 });
-    await services.redis.command("MSET", ...names.flatMap((name, i) => [name, before[i]]));
+    await rollBack();
     const reader = world.container("reader");
     expect(await version(reader)).toBe(1);
     stoppedAfterTest(services.connectRetries(world.cache("handlers").retryHandler()));

@@ -3,13 +3,14 @@ import { DeleteCommand, DynamoDBDocumentClient, GetCommand, PutCommand } from "@
 import { type CacheOptions, createCache } from "unstale";
 import { type Services, startServices } from "unstale/local";
 import { afterAll, afterEach, beforeAll, onTestFinished, vi } from "vitest";
+import { keyDigest, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
 
 export let services: Services;
 
 /** Starts the services for the calling test file. */
-export function useServices() {
+export function useServices(options = {}) {
   beforeAll(async () => {
-    services = await startServices();
+    services = await startServices(options);
   });
   afterEach(async () => {
     vi.restoreAllMocks();
@@ -65,6 +66,35 @@ export async function createWorld(shared: CacheOptions = {}, definition = byId) 
     },
     keysRead: (caller?: string) => services.table.keysRead({ table: name, caller }),
     redisKeys: (pattern = "*") => services.redis.command("KEYS", `${namespace}:*:${pattern}`) as Promise<string[]>,
+    /** The name in Redis of a key's entry, if it has one. `source` is `table/<name>` or `loader/<name>`. */
+    async entryKey(id: string, source = `table/${name}`): Promise<string | undefined> {
+      return (await this.redisKeys(`entry:${keyDigest(sourceHash(source), id)}`))[0];
+    },
+  };
+}
+
+/** The same with a control table, whose first epoch needs no grace: only writes of watched keys wait. */
+export function createControlledWorld(shared: CacheOptions = {}, definition = byId) {
+  return createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, ...shared }, definition);
+}
+
+/** Reads a key until this container answers it with no round trip, and returns its value. */
+export async function watch(view, key) {
+  for (let reads = 0; reads < 2000; reads++) {
+    const { value, roundTrip } = await view.read(key);
+    if (!roundTrip) return value;
+  }
+  throw new Error("the key was never watched");
+}
+
+/** Returns the function that takes these keys of Redis back to this moment, as a failover to a lagging replica does. */
+export async function snapshot(redis, pattern) {
+  const keys = () => redis.command("KEYS", pattern);
+  const saved = await Promise.all((await keys()).map(async (key) => [key, await redis.commandBytes("DUMP", [key])]));
+  return async () => {
+    await redis.command("DEL", "none", ...(await keys()));
+    for (const [key, dump] of saved)
+      if (dump) await redis.command("RESTORE", key, key.endsWith(":trust") ? 1 : 0, dump);
   };
 }
 

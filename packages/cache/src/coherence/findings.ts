@@ -41,23 +41,34 @@ export function formatQuestion({ watchMs, rejectedAt, fingerprint }: Question): 
   return `${watchMs} ${rejectedAt} ${fingerprint}`;
 }
 
+/** `summary` is "word watchedUntil lifetime", as the scripts write it. */
+function foundIn(kind: Found["kind"], summary: readonly string[], body: string): Found {
+  const lifetime = {
+    loadedAt: Number(summary[2]),
+    freshUntil: Number(summary[3]),
+    expiresAt: Number(summary[4]),
+    extendBy: Number(summary[5]),
+    maxAt: Number(summary[6]),
+  };
+  return { kind, watchedUntil: Number(summary[1]), lifetime, body };
+}
+
 export function findingsIn(results: readonly string[]): Finding[] {
   const findings: Finding[] = [];
   for (let at = 0; at < results.length; at += 2) {
-    const [kind, watchedUntil, loadedAt, freshUntil, expiresAt, extendBy, maxAt] = (results[at] as string).split(" ");
-    if (watchedUntil === undefined) {
-      findings.push({ kind } as Finding);
-      continue;
-    }
-    const lifetime = {
-      loadedAt: Number(loadedAt),
-      freshUntil: Number(freshUntil),
-      expiresAt: Number(expiresAt),
-      extendBy: Number(extendBy),
-      maxAt: Number(maxAt),
-    };
-    const body = results[at + 1] as string;
-    findings.push({ kind: kind as Found["kind"], watchedUntil: Number(watchedUntil), lifetime, body });
+    const summary = (results[at] as string).split(" ");
+    const kind = summary[0] as Found["kind"];
+    findings.push(summary.length === 1 ? ({ kind } as Finding) : foundIn(kind, summary, results[at + 1] as string));
   }
   return findings;
+}
+
+/** The entries that a reply brought unasked, by digest. */
+export function giftsIn(sent: readonly string[]): Map<string, Found> {
+  const gifts = new Map<string, Found>();
+  for (let at = 0; at < sent.length; at += 2) {
+    const summary = (sent[at] as string).split(" ");
+    gifts.set(summary[0] as string, foundIn("hit", summary, sent[at + 1] as string));
+  }
+  return gifts;
 }

@@ -1,3 +1,4 @@
+import { groupBy } from "../batches.ts";
 import type { Clock } from "../clock.ts";
 import { messageOf, UnstaleError, type Written } from "../errors.ts";
 import type { Emit } from "../events.ts";
@@ -136,7 +137,7 @@ export class Invalidator {
     const give = (shard: Shard, digest: string): void => {
       shares.set(shard, (shares.get(shard) ?? new Map()).set(digest, digests.get(digest)));
     };
-    const byPlace = Map.groupBy(digests.keys(), writtenAt);
+    const byPlace = groupBy(digests.keys(), writtenAt);
     for (const digest of byPlace.get("owner") ?? []) give(shards.ownerOf(digest), digest);
     for (const digest of byPlace.get("any shard") ?? []) for (const shard of shares.keys()) give(shard, digest);
     for (const digest of byPlace.get("every shard") ?? []) for (const shard of shards.all) give(shard, digest);

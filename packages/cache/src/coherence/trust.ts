@@ -64,12 +64,12 @@ export class Trust {
 
   /** Whether `reply` may be believed, by what is known now. It also starts a renewal if one is due. */
   covers(reply: Reply): boolean {
-    const { control, redisClock, clock } = this.#parts;
+    const { control, redisClock, clock, terms } = this.#parts;
     if (reply.facts.seat?.split(" ")[0] !== control?.table && reply.facts.seat) this.#tellOfOtherTable(reply.facts);
     if (!control) return reply.facts.seat === undefined;
     const sharedUntil = this.#isShared(reply) ? redisClock.localTimeOf(reply.trustedUntil) : undefined;
     if (this.#knownUntil !== undefined && reply.sentAt > this.#knownUntil)
-      this.#othersRenew = sharedUntil !== undefined;
+      this.#othersRenew = sharedUntil !== undefined && reply.sentAt > this.#lastRenewalAt + terms.trustMs;
     const ownUntil = this.#ownUntil(reply);
     const covered = sharedUntil !== undefined || reply.sentAt < ownUntil;
     this.#knownUntil = Math.max(this.#knownUntil ?? 0, sharedUntil ?? 0, ownUntil);

@@ -1,4 +1,4 @@
-import { batches } from "../batches.ts";
+import { batches, groupBy } from "../batches.ts";
 import type { Clock } from "../clock.ts";
 import { NO_BASIS } from "../coherence/entry.ts";
 import type { Finding } from "../coherence/findings.ts";
@@ -106,9 +106,13 @@ export class Fetch<Value> {
     return this.#outcomes;
   }
 
+  #sharingWith(shard: Shard): string | undefined {
+    return this.#busy ? this.#parts.gifts.request(shard, this.#parts.clock.now()) : undefined;
+  }
+
   async #renewLease(home: Shard): Promise<void> {
     const { gifts } = this.#parts;
-    const reply = await home.ask("sync", { sharing: this.#busy ? gifts.request(home) : undefined, asksForWatch: true });
+    const reply = await home.ask("sync", { sharing: this.#sharingWith(home), asksForWatch: true });
     if (reply && this.#busy) gifts.receive(home, reply);
   }
 
@@ -152,7 +156,7 @@ export class Fetch<Value> {
 
   #callsFor(misses: readonly Miss<Value>[]): (readonly Miss<Value>[])[] {
     if (misses.length === 1) return [misses];
-    return [...Map.groupBy(misses, ({ shard }) => shard).values()].flatMap((share) => batches(share, MAX_CALL_KEYS));
+    return [...groupBy(misses, ({ shard }) => shard).values()].flatMap((share) => batches(share, MAX_CALL_KEYS));
   }
 
   /** Asks one shard, and sorts its keys by what it said. */
@@ -174,7 +178,7 @@ export class Fetch<Value> {
         refreshMs: loads.refreshMs,
         waiting: this.#waiting.get(shard),
       },
-      this.#busy ? gifts.request(shard) : undefined,
+      this.#sharingWith(shard),
     );
     if (!lookup) return void round.toLoad.push(...misses);
     const { reply, findings } = lookup;

@@ -1,3 +1,4 @@
+import { groupBy } from "../batches.ts";
 import type { Clock } from "../clock.ts";
 import type { Lease } from "../coherence/lease.ts";
 import type { Outcome } from "./miss.ts";
@@ -41,7 +42,7 @@ export class Flights<Value> {
   ): Promise<Outcomes<Value>> {
     const outcomes: Outcomes<Value> = new Map();
     for (let pending = ids; pending.length > 0; pending = pending.filter((id) => !outcomes.has(id))) {
-      const groups = Map.groupBy(pending, (id) => this.#joinable(id, startedAt));
+      const groups = groupBy(pending, (id) => this.#joinable(id, startedAt));
       if (pending === ids && groups.size === 1 && groups.has(undefined)) return this.#start(ids, fetch).outcomes;
       await Promise.all(
         [...groups].map(async ([joined, share]) => {

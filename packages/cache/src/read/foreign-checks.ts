@@ -1,4 +1,4 @@
-import { batches } from "../batches.ts";
+import { batches, groupBy } from "../batches.ts";
 import type { Basis } from "../coherence/entry.ts";
 import { MAX_VALUES } from "../coherence/limits.ts";
 import type { Check, Shard, Verdict } from "../coherence/shard.ts";
@@ -26,7 +26,7 @@ export async function checkAtOtherShards(shards: Shards, values: readonly Depend
     }
   }
   await Promise.all(
-    [...Map.groupBy(asked, ({ at }) => at)].map(async ([shard, share]) => {
+    [...groupBy(asked, ({ at }) => at)].map(async ([shard, share]) => {
       for (const batch of batches(share, MAX_VALUES, ({ check }) => check.digests.length)) {
         const verdicts = await shard.verify(batch.map(({ check }) => check));
         for (const [i, { check, into }] of batch.entries())

@@ -1,13 +1,13 @@
 import { LRUCache } from "lru-cache";
 import type { Reply } from "../coherence/channel.ts";
 import { sourceOf, splitDigests } from "../coherence/digests.ts";
-import { type Found, findingsIn } from "../coherence/findings.ts";
+import { type Found, giftsIn } from "../coherence/findings.ts";
 import type { Lease } from "../coherence/lease.ts";
 import type { Shard } from "../coherence/shard.ts";
 import type { Memory } from "./memory.ts";
 
 const MAX_WISHES_A_CALL = 100;
-const MAX_WISHES_WAITING = 1000;
+const MAX_LISTED = 1000;
 /** Besides its text. */
 const GIFT_OVERHEAD_BYTES = 400;
 const SHARE_OF_MEMORY = 0.25;
@@ -22,11 +22,11 @@ export interface Gift {
   readonly reply: Reply;
 }
 
-/** How much of one shard's list of hot entries has been heard, and which of them to ask for. */
+/** How much of one shard's list of hot entries has been heard, and which of them have yet to be considered. */
 interface Listening {
   epoch: string | undefined;
   heard: number;
-  readonly wishes: Set<string>;
+  readonly listed: Set<string>;
 }
 
 /**
@@ -58,6 +58,8 @@ export class Gifts {
 
   /** For keys of `source` that a busy container's memory did not have. */
   noteNeed(source: string, keys: number): void {
+    // What was listed of a source before it was of use has been passed over.
+    if (!this.#credit.has(source)) for (const listening of this.#listening.values()) listening.heard = 0;
     const credit = this.#credit.get(source) ?? FULL_CREDIT;
     this.#credit.set(source, Math.min(FULL_CREDIT, credit + CREDIT_PER_NEED * keys));
   }
@@ -76,11 +78,18 @@ export class Gifts {
   }
 
   /** What a busy container's next call to `shard` asks for. */
-  request(shard: Shard): string {
-    const listening = this.#listeningTo(shard);
-    const wishes = [...listening.wishes].slice(0, MAX_WISHES_A_CALL);
-    for (const digest of wishes) listening.wishes.delete(digest);
-    return `${listening.heard} ${wishes.join("")}`;
+  request(shard: Shard, now: number): string {
+    const { heard, listed } = this.#listeningTo(shard);
+    const wishes: string[] = [];
+    for (const digest of listed) {
+      if (wishes.length === MAX_WISHES_A_CALL) break;
+      listed.delete(digest);
+      const credit = this.#credit.get(sourceOf(digest)) ?? 0;
+      if (!this.#lacks(digest, now) || credit < 1) continue;
+      wishes.push(digest);
+      this.#credit.set(sourceOf(digest), credit - 1);
+    }
+    return `${heard} ${wishes.join("")}`;
   }
 
   /** For a reply that may be believed. */
@@ -91,23 +100,19 @@ export class Gifts {
     const [heard, listed = "", ...sent] = reply.shared;
     // Unread gifts keep their reply, but not each other through it.
     const bare = { ...reply, results: [], shared: undefined };
-    for (const found of findingsIn(sent) as Found[]) {
-      this.#unread.set(found.kind, { found: { ...found, kind: "hit" }, reply: bare });
-    }
+    for (const [digest, found] of giftsIn(sent)) this.#unread.set(digest, { found, reply: bare });
     this.makeRoom();
     listening.heard = Number(heard);
     for (const digest of splitDigests(listed)) {
-      const credit = this.#credit.get(sourceOf(digest)) ?? 0;
-      if (!this.#lacks(digest, reply.receivedAt) || credit < 1 || listening.wishes.size >= MAX_WISHES_WAITING) continue;
-      listening.wishes.add(digest);
-      this.#credit.set(sourceOf(digest), credit - 1);
+      const held = this.#memory.retention.peek(digest);
+      if (held) held.interest.shared = true;
+      if (this.#credit.has(sourceOf(digest)) && listening.listed.size < MAX_LISTED) listening.listed.add(digest);
     }
   }
 
   #lacks(digest: string, now: number): boolean {
     const { retention } = this.#memory;
     const held = retention.peek(digest);
-    if (held) held.interest.shared = true;
     if (held && now < this.#memory.check(held).aloneUntil) return false;
     const gift = this.#unread.peek(digest);
     if (gift && !this.#lease.hasDropped([digest], gift.reply.drops)) return false;
@@ -115,7 +120,7 @@ export class Gifts {
   }
 
   #listeningTo(shard: Shard): Listening {
-    const listening = this.#listening.get(shard) ?? { epoch: undefined, heard: 0, wishes: new Set() };
+    const listening = this.#listening.get(shard) ?? { epoch: undefined, heard: 0, listed: new Set() };
     this.#listening.set(shard, listening);
     return listening;
   }

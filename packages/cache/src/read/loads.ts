@@ -1,4 +1,4 @@
-import { batches } from "../batches.ts";
+import { batches, groupBy } from "../batches.ts";
 import type { Clock } from "../clock.ts";
 import {
   type Basis,
@@ -65,7 +65,7 @@ interface Claimed<Value> {
 }
 
 function byClaim<Value>(misses: readonly Miss<Value>[]): Claimed<Value>[] {
-  return [...Map.groupBy(misses, ({ claim }) => claim)].flatMap(([claim, share]) =>
+  return [...groupBy(misses, ({ claim }) => claim)].flatMap(([claim, share]) =>
     claim ? { claim, shard: (share[0] as Miss<Value>).shard, misses: share } : [],
   );
 }

@@ -1,4 +1,4 @@
-import { batches } from "../batches.ts";
+import { batches, groupBy } from "../batches.ts";
 import type { Finding } from "../coherence/findings.ts";
 import { MAX_CALL_KEYS } from "../coherence/limits.ts";
 import type { Shards } from "../coherence/shards.ts";
@@ -26,7 +26,7 @@ export async function staleAnswers<Value>(
     if (miss.held && !memory.check(miss.held).dropped) answer(miss, miss.held.copy.value, "memory");
 
   const lacking = shards.control?.latest?.bypass ? [] : failed.filter(({ id }) => !answers.has(id));
-  for (const [shard, share] of Map.groupBy(lacking, (miss) => miss.shard)) {
+  for (const [shard, share] of groupBy(lacking, (miss) => miss.shard)) {
     for (const batch of batches(share, MAX_CALL_KEYS)) {
       const lookup = await shard.peek(batch.map(({ digest }) => digest)).catch(() => undefined);
       if (!lookup) break;
