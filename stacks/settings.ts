@@ -25,6 +25,23 @@ export const secretSettings = Object.fromEntries(
   given.filter(({ secret }) => secret).map(({ name, value }) => [name, $util.secret(value)]),
 );
 
+const MAX_ENVIRONMENT_BYTES = 4096;
+
+/** Lambda would refuse it too, but without a word on what to shorten. */
+function checkEnvironmentSize(args: aws.lambda.FunctionArgs): undefined {
+  args.environment = $output(args.environment).apply((environment) => {
+    const variables = environment?.variables ?? {};
+    const bytes = Buffer.byteLength(JSON.stringify(variables));
+    if (bytes <= MAX_ENVIRONMENT_BYTES) return { variables };
+    const longest = Object.entries(variables).sort(([, a], [, b]) => b.length - a.length);
+    const sizes = longest.slice(0, 3).map(([name, value]) => `${name} (${Buffer.byteLength(value)})`);
+    throw new Error(
+      `A function's environment takes ${bytes} bytes, and Lambda allows ${MAX_ENVIRONMENT_BYTES}. ` +
+        `The longest variables are ${sizes.join(", ")}.`,
+    );
+  });
+}
+
 const { minify, splitting, conditions, mainFields } = bundling;
 
 export const functionDefaults = {
@@ -32,8 +49,11 @@ export const functionDefaults = {
   architecture: "arm64",
   memory: `${functionMemoryMb} MB`,
   nodejs: { minify, splitting, esbuild: { conditions: [...conditions], mainFields: [...mainFields] } },
-  // SST lets the whole account assume a function's role, which only `sst dev` needs.
-  transform: $dev
-    ? undefined
-    : { role: { assumeRolePolicy: aws.iam.assumeRolePolicyForPrincipal(aws.iam.Principals.LambdaPrincipal) } },
+  transform: {
+    function: checkEnvironmentSize,
+    // SST lets the whole account assume a function's role, which only `sst dev` needs.
+    role: $dev
+      ? undefined
+      : { assumeRolePolicy: aws.iam.assumeRolePolicyForPrincipal(aws.iam.Principals.LambdaPrincipal) },
+  },
 } satisfies Partial<sst.aws.FunctionArgs>;

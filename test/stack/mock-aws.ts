@@ -45,10 +45,8 @@ export function outputsOf({ type, name: logicalName, id, inputs }: runtime.MockR
     case "random:index/randomBytes:RandomBytes":
       return { base64: "a2V5" };
     case "upstash:index/redisDatabase:RedisDatabase":
-      return {
-        endpoint: inputs.budget ? "bare-name-1234" : "created.upstash.example",
-        restToken: "created-redis-token",
-      };
+      if (!inputs.budget) return { endpoint: "created.upstash.example", restToken: "created-redis-token" };
+      return { endpoint: `bare-${name.toLowerCase()}`, restToken: `${name}-redis-token`.padEnd(100, "=") };
     default:
       return { arn: arn(type.split(/[:/]/)[1], name) };
   }

@@ -12,8 +12,9 @@ const FUNCTIONS = ["Api", "Rollup", "Upkeep", "Sweep", "CacheStream", "CacheRetr
 const READ = ["BatchGetItem", "GetItem", "Query"];
 const WRITE = ["ConditionCheckItem", "DeleteItem", "PutItem", "UpdateItem"];
 const STREAM = ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"];
-const COUNTERS = ["GetItem", "UpdateItem"];
-const READER = { ProductsTable: READ, CacheControlTable: COUNTERS, CacheRetriesQueue: ["SendMessage"] };
+const PROD_DATABASES = Array.from({ length: 16 }, (_, index) => `Redis${index ? index + 1 : ""}`);
+const CONTROL = ["GetItem", "UpdateItem"];
+const READER = { ProductsTable: READ, CacheControlTable: CONTROL, CacheRetriesQueue: ["SendMessage"] };
 const CACHED_TABLE = [...READ, ...WRITE, "BatchWriteItem"].sort();
 
 let root: string;
@@ -45,11 +46,12 @@ beforeAll(async () => {
       ALARM_EMAIL: "oncall@example.com",
       UPSTASH_REGION: "eu-central-1",
       UPSTASH_BUDGET: " $200 ",
+      REDIS_SHARDS: "16",
     }),
     deploy(root, catalog, "production", {
       SST_SECRET_ApiKeys: "production-key-0123456789",
-      SST_SECRET_RedisToken: "existing-redis-token",
-      EXISTING_REDIS_URL: "https://existing.upstash.example",
+      SST_SECRET_RedisToken: "existing-redis-token, second-redis-token",
+      EXISTING_REDIS_URL: "https://existing.upstash.example, https://second.upstash.example,",
       EXISTING_PRODUCTS_TABLE: "catalog",
       API_DOMAIN: "shop.example.com",
       API_CERTIFICATE_ARN: "arn:aws:acm:own",
@@ -86,7 +88,7 @@ describe("IAM", () => {
         "ProductsTable/index/byUpdateTime": ["Query"],
         "ProductsTable/index/byCategory": ["Query"],
         StockTable: ["BatchGetItem", "DeleteItem", "GetItem", "PutItem", "UpdateItem"],
-        CacheControlTable: ["ConditionCheckItem", ...COUNTERS],
+        CacheControlTable: ["ConditionCheckItem", ...CONTROL],
         CacheRetriesQueue: ["SendMessage"],
       },
       Rollup: {
@@ -119,7 +121,7 @@ describe("IAM", () => {
           "SendMessage",
         ],
       },
-      CacheFilter: { ProductsTable: ["Scan"], CacheControlTable: COUNTERS },
+      CacheFilter: { ProductsTable: ["Scan"], CacheControlTable: CONTROL },
       CacheAudit: READER,
     }),
   )("%s may do its job and no more", (name, allowed) => {
@@ -174,7 +176,7 @@ describe("functions", () => {
 
   test.each([
     ["Sweep", "rate(1 minute)"],
-    ["CacheFilter", "rate(10 minutes)"],
+    ["CacheFilter", "rate(3 minutes)"],
     ["CacheAudit", "rate(30 minutes)"],
   ])("%s runs at %s", (name, scheduleExpression) => {
     const target = { arn: dev.get(`${name}Function`).arn };
@@ -249,7 +251,7 @@ describe("stages", () => {
   test("only prod and production keep their data on removal", () => {
     const kept = (stage) => names(stage.resources.filter(({ retained, existing }) => retained && !existing));
     expect(kept(dev)).toEqual([]);
-    expect(kept(prod)).toEqual(["CacheControlTable", "ProductsTable", "Redis", "StockTable"]);
+    expect(kept(prod)).toEqual(["CacheControlTable", "ProductsTable", ...PROD_DATABASES.toSorted(), "StockTable"]);
     expect(kept(adopted)).toEqual(["CacheControlTable", "StockTable"]);
     for (const table of ["ProductsTable", "StockTable"]) {
       expect([dev, prod].map((stage) => stage.get(table).deletionProtectionEnabled)).toEqual([false, true]);
@@ -275,20 +277,28 @@ describe("stages", () => {
     expect(adopted.all("RedisDatabase")).toEqual([]);
     expect(adopted.environment("Api")).toMatchObject({
       PRODUCTS_TABLE: "catalog",
-      UPSTASH_REDIS_REST_URL: "https://existing.upstash.example",
-      UPSTASH_REDIS_REST_TOKEN: "existing-redis-token",
+      UPSTASH_REDIS_REST_URL: "https://existing.upstash.example,https://second.upstash.example",
+      UPSTASH_REDIS_REST_TOKEN: "existing-redis-token,second-redis-token",
     });
     expect(adopted.access("Api")["ExistingProductsTable/index/byUpdateTime"]).toEqual(["Query"]);
   });
 
-  test("a created database gets its budget, and an endpoint without a domain is completed", () => {
-    expect([dev.get("Redis").budget, prod.get("Redis").budget]).toEqual([undefined, 200]);
-    expect(prod.environment("Api").UPSTASH_REDIS_REST_URL).toBe("https://bare-name-1234.upstash.io");
+  test("shards share the budget and are listed in order, each with its token, and a bare endpoint is completed", () => {
+    expect(dev.all("RedisDatabase").map(({ state }) => state.budget)).toEqual([undefined]);
+    expect(prod.all("RedisDatabase").map(({ state }) => state.budget)).toEqual(Array(16).fill(12));
+    expect(new Set(prod.all("RedisDatabase").map(({ state }) => state.databaseName)).size).toBe(16);
+    const urls = PROD_DATABASES.map((name) => `https://bare-${name.toLowerCase()}.upstash.io`).join(",");
+    const tokens = PROD_DATABASES.map((name) => prod.get(name).restToken).join(",");
+    expect(prod.outputs.redisUrl).toBe(urls);
+    for (const name of FUNCTIONS) {
+      expect(prod.environment(name)).toMatchObject({ UPSTASH_REDIS_REST_URL: urls, UPSTASH_REDIS_REST_TOKEN: tokens });
+    }
   });
 
   test.concurrent.for([
     ["production without a budget", "prod", {}, /Set UPSTASH_BUDGET/],
     ["a budget in words", "dev", { UPSTASH_BUDGET: "plenty" }, /whole US dollars/],
+    ["too many shards", "dev", { REDIS_SHARDS: "17" }, /REDIS_SHARDS must be a whole number from 1 to 16/],
     ["a region that Upstash lacks", "dev", { MOCK_REGION: "eu-north-1" }, /no region eu-north-1.*UPSTASH_REGION/],
   ])("%s is refused before anything is made", async ([, stage, env, message], { expect }) => {
     const { stdout, stderr } = await deploy(root, catalog, stage, env).catch((failure) => failure);
@@ -313,6 +323,11 @@ describe("stages", () => {
   test.concurrent.for([
     ["no keys", {}, /Set a value for ApiKeys/],
     [
+      "fewer tokens than databases",
+      { EXISTING_REDIS_URL: "https://a.example,https://b.example", SST_SECRET_RedisToken: "one" },
+      /lists 2 and the secret RedisToken 1/,
+    ],
+    [
       "a TCP URL for Redis",
       { EXISTING_REDIS_URL: "rediss://default:password@host" },
       /must be the database's REST URL/,
@@ -321,12 +336,13 @@ describe("stages", () => {
     await expect(deploy(root, catalog, "dev", env)).rejects.toThrow(message);
   });
 
-  test.concurrent("a misspelt key suffix and an unfit table fail the deployment, each with its cause", async ({
+  test.concurrent("a misspelt key suffix, an unfit table and a long setting fail the deployment, each with its cause", async ({
     expect,
   }) => {
     const deployment = deploy(root, catalog, "dev", {
       SST_SECRET_ApiKeys: "dev-key-0123456789:reservation",
       EXISTING_PRODUCTS_TABLE: "unfit",
+      PINNED_PRODUCTS: "kettle,".repeat(600),
     });
     for (const cause of [
       "ApiKeys must hold keys of at least",
@@ -334,6 +350,7 @@ describe("stages", () => {
       'needs the string partition key "id"',
       'the global index "byUpdateTime"',
       'the global index "byCategory"',
+      "Lambda allows 4096. The longest variables are PINNED_PRODUCTS (4200)",
     ]) {
       await expect(deployment).rejects.toThrow(cause);
     }
@@ -448,7 +465,7 @@ describe("unstale/sst in a user's config", () => {
     expect(user.access("Checkout")).toEqual({
       OrdersTable: CACHED_TABLE,
       CacheCustomersTableTable: CACHED_TABLE,
-      CacheControlTable: ["ConditionCheckItem", ...COUNTERS],
+      CacheControlTable: ["ConditionCheckItem", ...CONTROL],
       CacheRetriesQueue: ["SendMessage"],
     });
   });

@@ -8,7 +8,7 @@ export const actions = {
   // IAM has no action for a transaction: each of its parts is checked as the single write of the same kind.
   writeItems: ["dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem", "dynamodb:ConditionCheckItem"],
   writeBatches: ["dynamodb:BatchWriteItem"],
-  keepCounters: ["dynamodb:GetItem", "dynamodb:UpdateItem"],
+  keepControlItems: ["dynamodb:GetItem", "dynamodb:UpdateItem"],
   checkFences: ["dynamodb:ConditionCheckItem"],
   readStream: ["dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator", "dynamodb:ListStreams"],
   send: ["sqs:SendMessage"],

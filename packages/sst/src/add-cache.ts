@@ -20,7 +20,10 @@ export interface CacheArgs {
    * names an existing table. Each needs a stream.
    */
   tables: Record<string, sst.aws.Dynamo | string>;
-  /** Upstash's REST endpoint, or `false` if your code gives the cache a Redis client of its own. */
+  /**
+   * Upstash's REST endpoint, or `false` if your code gives the cache a Redis client of its own. For several shards,
+   * both are lists separated by commas.
+   */
   redis: { url: $util.Input<string>; token: $util.Input<string> } | false;
   /** A module that exports `stream`, `retry`, `filter` and `audit`, or an SST handler path for each. */
   handlers: string | Record<Role, string>;
@@ -64,10 +67,11 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
     UNSTALE_CONTROL_TABLE: controlTable.name,
     UNSTALE_RETRY_QUEUE_URL: retryQueue.url,
   };
-  const outbox = allow(actions.keepCounters, controlTable.arn);
+  // A reader writes too: it renews trust, and leaves word of an outage.
+  const control = allow(actions.keepControlItems, controlTable.arn);
   const readPermissions = [
     allow([...actions.readItems, ...actions.query], ...tableArns),
-    outbox,
+    control,
     allow(actions.send, retryQueue.arn),
   ];
   const permissions = [
@@ -95,7 +99,7 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
       ...(args.streamPermissions ?? []),
     ]),
     Retry: createFunction("retry", handlerTimeoutSeconds, [...readPermissions, allow(actions.receive, retryQueue.arn)]),
-    Filter: createFunction("filter", filterSchedule.timeoutSeconds, [outbox, allow(actions.scan, ...tableArns)]),
+    Filter: createFunction("filter", filterSchedule.timeoutSeconds, [control, allow(actions.scan, ...tableArns)]),
     Audit: createFunction("audit", auditSchedule.timeoutSeconds, readPermissions),
   };
 
@@ -142,7 +146,7 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
 }
 
 /**
- * Redis remembers the control table's counters, so a namespace must live and die with that one table. Its ARN also
+ * Redis remembers what it has applied from the control table, so a namespace must live and die with that one table. Its ARN also
  * parts two caches in one app, and stages of the same name in two accounts that share a Redis.
  */
 function namespaceFor(controlTableArn: string): string {

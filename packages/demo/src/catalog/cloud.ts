@@ -20,6 +20,8 @@ export interface CloudOptions {
   env?: Record<string, string>;
   /** The most containers that each function may have. */
   maxContainers?: number;
+  /** How many Redis servers the cache is spread over. */
+  shards?: number;
   /** Whether an empty table gets the sample products. */
   seed?: boolean;
   /** The time between filter runs and sweeps. With `false` the filter runs at the start only, and sweeps as deployed. */
@@ -44,7 +46,7 @@ async function assemble(options: CloudOptions, onStop: OnStop) {
   if (!dataDir) onStop(removeLater(folder));
 
   // This locks the folder, so it comes before anything there is touched.
-  const services = await startServices({ dataDir: dataDir && folder });
+  const services = await startServices({ dataDir: dataDir && folder, shards: options.shards });
   onStop(services.stop);
   const stackFile = join(folder, "stack.json");
   rmSync(stackFile, { force: true });
@@ -95,7 +97,8 @@ async function assemble(options: CloudOptions, onStop: OnStop) {
   // The audit repairs what it finds, so running it more often than a deployment does would hide faults from tests.
   schedule("audit", auditSchedule.everyMinutes * 60);
   onStop(repeat(expirySeconds, () => services.table.expire().catch(report)));
-  for (const endpoint of [services.bridge, services.table, services.queue]) endpoint.resetCounts();
+  const bridges = services.shards.map(({ bridge }) => bridge);
+  for (const endpoint of [...bridges, services.table, services.queue]) endpoint.resetCounts();
 
   const api = {
     url: gateway.url,

@@ -62,10 +62,14 @@ test("products and their stream survive kill -9, and no process does", async () 
   await services.stop();
   expect(records.map(({ eventName, dynamodb }) => `${eventName} ${dynamodb.Keys.id.S}`)).toContain("INSERT mug");
 
-  const second = launch();
+  const second = launch({ REDIS_SHARDS: "3" });
   const stack = await ready();
   const statusOf = async (id: string) => (await fetch(`${stack.url}/products/${id}`)).status;
   expect([await statusOf("mug"), await statusOf("kettle"), await statusOf("flask")]).toEqual([200, 404, 200]);
+
+  expect(stack.env.UPSTASH_REDIS_REST_URL.split(",")).toHaveLength(3);
+  const tierOf = async (id: string) => (await fetch(`${stack.url}/products/${id}`)).headers.get("x-cache");
+  await expect.poll(() => tierOf("mug"), patiently).toBe("memory");
 
   const credentials = { accessKeyId: "outside", secretAccessKey: "local" };
   const dynamo = new DynamoDB({

@@ -1,5 +1,6 @@
 /** `npm start` */
 import { dirname, join } from "node:path";
+import { maxShards } from "unstale/wiring";
 import { messageOf } from "../../../cache/src/errors.ts";
 import { fromEnvironment } from "../../../cache/src/settings.ts";
 import { apiSettings } from "../../../functions/src/deployment.ts";
@@ -24,6 +25,7 @@ try {
     port: wholeNumber("PORT", 0, 65_535) ?? 3000,
     dataDir: fromEnvironment("DATA_DIR") ?? ".local",
     maxContainers: wholeNumber("MAX_CONTAINERS", 1, 200),
+    shards: wholeNumber("REDIS_SHARDS", 1, maxShards),
     env: Object.fromEntries(given.filter(([, value]) => value !== undefined)),
     onError: (error) => console.error(messageOf(error)),
   });

@@ -25,9 +25,9 @@ export class Session {
   readonly #running = new Set<Promise<unknown>>();
   readonly #checked: View["checked"] = { unstale: { reads: 0, stale: 0 }, "cache-aside": { reads: 0, stale: 0 } };
   readonly #traffic = new TimedSwitch(TRAFFIC_SECONDS, (off) => this.#track(this.#shop().browse(off)));
-  readonly #outage = new TimedSwitch(OUTAGE_SECONDS, (off) =>
-    off.addEventListener("abort", this.#stack.services.bridge.fail("reset")),
-  );
+  readonly #outage = new TimedSwitch(OUTAGE_SECONDS, (off) => {
+    for (const { bridge } of this.#stack.services.shards) off.addEventListener("abort", bridge.fail("reset"));
+  });
   #baseline: (Deployment & Stoppable) | undefined;
   #mode: Mode = "unstale";
   #busy: View["busy"];

@@ -15,8 +15,16 @@ import { cacheAside } from "./cache-aside.ts";
 const TableName = process.env.PRODUCTS_TABLE;
 const apiKeys = readApiKeys(process.env);
 const dynamo = new DynamoDB();
-// The same deadline as the library's.
-const redis = Redis.fromEnv({ retry: false, automaticDeserialization: false, signal: () => AbortSignal.timeout(250) });
+/** The usual recipe has one Redis, so of several shards it takes the first. */
+const firstOf = (variable: string) => process.env[variable]?.split(",")[0];
+const redis = new Redis({
+  url: firstOf("UPSTASH_REDIS_REST_URL"),
+  token: firstOf("UPSTASH_REDIS_REST_TOKEN"),
+  retry: false,
+  automaticDeserialization: false,
+  // The same deadline as the library's.
+  signal: () => AbortSignal.timeout(250),
+});
 const redisKey = (id: string | undefined) => `cache-aside:${id}`;
 
 const products = cacheAside({
