@@ -45,6 +45,7 @@ describe("reading and writing", () => {
       headers: {
         etag,
         "cache-control": "no-cache",
+        "x-round-trip": "true",
         "server-timing": expect.stringMatching(/^total;dur=[\d.]+, lease;dur=\d+$/),
       },
     });

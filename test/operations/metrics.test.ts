@@ -28,6 +28,7 @@ describe("CloudWatch metrics", () => {
 
     const miss = await invoke(() => table.getMany([{ id: "a" }, { id: "b" }]));
     const hit = await invoke(() => table.get({ id: "a" }));
+    const counted = ["RedisCommands", "MemoryReads", "ReadsConfirmed"];
 
     expect(miss).toMatchObject({ OriginReads: 2, Loads: 2, TableReadUnits: expect.any(Number) });
     expect(miss.RedisCommands).toBeGreaterThan(2);
@@ -35,17 +36,33 @@ describe("CloudWatch metrics", () => {
       _aws: {
         Timestamp: expect.closeTo(Date.now(), -5),
         CloudWatchMetrics: [
-          { Namespace: "unstale", Dimensions: [["Namespace"]], Metrics: [{ Name: "MemoryReads", Unit: "Count" }] },
+          {
+            Namespace: "unstale",
+            Dimensions: [["Namespace"]],
+            Metrics: counted.map((Name) => ({ Name, Unit: "Count" })),
+          },
         ],
       },
       Namespace: world.namespace,
       MemoryReads: 1,
+      ReadsConfirmed: 1,
+      RedisCommands: 2,
     });
     const { _aws, Namespace: _, ...values } = miss;
     expect(_aws.CloudWatchMetrics[0].Metrics).toEqual(
       Object.keys(values).map((Name) => ({ Name, Unit: metricUnits[Name] })),
     );
     expect(await invoke(() => {})).toBeUndefined();
+  });
+
+  it("tells reads and writes of a hot key from those of a key that nobody watches", async () => {
+    const { table, invoke } = await watchedWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, lease: "300ms" });
+    await vi.waitUntil(async () => !(await table.read({ id: "hot" })).roundTrip, { timeout: 20_000, interval: 1 });
+
+    expect(await invoke(() => {})).toMatchObject({ ReadsWithoutRoundTrip: 1 });
+    const cart = await invoke(() => table.put({ id: "cart" }));
+    expect([cart.Writes, cart.WritesWaited]).toEqual([1, undefined]);
+    expect(await invoke(() => table.put({ id: "hot" }))).toMatchObject({ Writes: 1, WritesWaited: 1 });
   });
 
   it("passes arguments, results and errors through, and writes when the handler throws", async () => {
@@ -118,6 +135,7 @@ describe("OpenTelemetry", () => {
     const warn = vi.spyOn(console, "warn").mockImplementation(() => {});
 
     for (let i = 0; i < 3; i++) await table.get({ id: "a" });
+    await table.put({ id: "c" }, { wait: false });
     services.bridge.cutOff("app", "reset");
     await table.get({ id: "b" });
     telemetry.onEvent({ type: "stream", records: 1, lagMs: 40 });
@@ -133,6 +151,10 @@ describe("OpenTelemetry", () => {
     expect(Object.fromEntries(values)).toMatchObject({
       "unstale.reads memory": 2,
       "unstale.reads origin": 2,
+      "unstale.reads.confirmed": 2,
+      "unstale.reads.without_round_trip": 0,
+      "unstale.writes": 1,
+      "unstale.writes.waited": 0,
       "unstale.loads": 2,
       "unstale.errors": 1,
       "unstale.breaker.open": 1,

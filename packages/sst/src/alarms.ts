@@ -105,7 +105,7 @@ export class Alarms {
     });
     this.add(`${name}OutboxWrites`, {
       metric: cacheMetric(namespace, "OutboxWrites"),
-      meaning: "A writer could not reach Redis. Reads stay fresh, but each such write takes seconds.",
+      meaning: "A writer could not reach Redis. Reads stay fresh, but writes are slower, by seconds at first.",
     });
     this.add(`${name}BreakerOpen`, {
       metric: cacheMetric(namespace, "BreakerOpen"),

@@ -22,6 +22,8 @@ function charts(monitored: Monitored): Record<string, Chart> {
 
   return {
     "Reads, by who answered": counts("MemoryReads", "RedisReads", "OriginReads", "FilterReads"),
+    "Reads with no round trip, and those that Redis confirmed": counts("ReadsWithoutRoundTrip", "ReadsConfirmed"),
+    "Writes, and those that waited": counts("Writes", "WritesWaited"),
     "Loads, and waits for another's load": counts("Loads", "ClaimWaits"),
     "Invalidation lag (ms)": {
       Median: cacheMetric(namespace, "InvalidationLag", "p50"),

@@ -1,22 +1,28 @@
-import type { Cache } from "../cache.ts";
+import type { Cache, Stats } from "../cache.ts";
 import type { CacheEvent } from "../events.ts";
 import type { MetricName } from "../metric-names.ts";
 import type { Tier } from "../read/origin.ts";
 
 export type Watched = Pick<Cache, "namespace" | "stats">;
 
-/** Reads raise no event, so that a hit costs nothing. They are taken from `cache.stats()`. */
-export const readMetrics = {
+/** Reads and writes raise no event, so that a hit costs nothing. They are taken from `cache.stats()`. */
+export const statMetrics = {
   memory: "MemoryReads",
   redis: "RedisReads",
   origin: "OriginReads",
   filter: "FilterReads",
-} as const satisfies Record<Tier, MetricName>;
+  withoutRoundTrip: "ReadsWithoutRoundTrip",
+  confirmed: "ReadsConfirmed",
+  writes: "Writes",
+  writesWaited: "WritesWaited",
+} as const satisfies Partial<Record<keyof Stats, MetricName>> & Record<Tier, MetricName>;
 
-export const tiers = Object.keys(readMetrics) as readonly Tier[];
+export type Stat = keyof typeof statMetrics;
+
+export const statNames = Object.keys(statMetrics) as readonly Stat[];
 
 /** The metrics that are sums over events. */
-export type EventCount = Exclude<MetricName, (typeof readMetrics)[Tier] | "BreakerOpen" | "InvalidationLag">;
+export type EventCount = Exclude<MetricName, (typeof statMetrics)[Stat] | "BreakerOpen" | "InvalidationLag">;
 
 export interface Recorder {
   add(name: EventCount, amount: number): void;

@@ -4,7 +4,7 @@ import type { Stats } from "../cache.ts";
 import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, troubleIn } from "../events.ts";
 import { type MetricName, metricDimension, metricNamespace, metricUnits } from "../metric-names.ts";
-import { measure, type Recorder, readMetrics, tiers, type Watched } from "./measure.ts";
+import { measure, type Recorder, statMetrics, statNames, type Watched } from "./measure.ts";
 
 /** CloudWatch drops a line that has more values than this for one metric. */
 const MAX_VALUES = 100;
@@ -71,7 +71,7 @@ export function createMetrics(options: MetricsOptions = {}): Metrics {
   function flush(): void {
     if (!watched) return;
     const stats = watched.stats();
-    for (const tier of tiers) tally.add(readMetrics[tier], stats[tier] - (reported?.[tier] ?? 0));
+    for (const stat of statNames) tally.add(statMetrics[stat], stats[stat] - (reported?.[stat] ?? 0));
     // On every line for as long as it lasts: an alarm takes silence for health.
     if (stats.breakerOpen || breakerOpened) tally.add("BreakerOpen", 1);
     reported = stats;

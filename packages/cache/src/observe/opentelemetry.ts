@@ -2,9 +2,22 @@
 import { type Attributes, type Meter, metrics } from "@opentelemetry/api";
 import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, warnOfTrouble } from "../events.ts";
-import { type EventCount, measure, type Recorder, tiers, type Watched } from "./measure.ts";
+import type { Tier } from "../read/origin.ts";
+import { type EventCount, measure, type Recorder, type Stat, type Watched } from "./measure.ts";
 
-const counters: Record<EventCount, readonly [name: string, unit: string]> = {
+type Instrument = readonly [name: string, unit: string];
+
+/** These are one instrument, with the tier as an attribute. */
+const tiers: readonly Tier[] = ["memory", "redis", "origin", "filter"];
+
+const statInstruments: Record<Exclude<Stat, Tier>, Instrument> = {
+  withoutRoundTrip: ["unstale.reads.without_round_trip", "{read}"],
+  confirmed: ["unstale.reads.confirmed", "{read}"],
+  writes: ["unstale.writes", "{write}"],
+  writesWaited: ["unstale.writes.waited", "{write}"],
+};
+
+const eventInstruments: Record<EventCount, Instrument> = {
   Loads: ["unstale.loads", "{key}"],
   ClaimWaits: ["unstale.claim.waits", "{key}"],
   OutboxWrites: ["unstale.outbox.writes", "{write}"],
@@ -24,7 +37,7 @@ export interface TelemetryOptions {
 export interface Telemetry {
   /** For `createCache({ onEvent })`. It also prints the warnings that the cache prints by default. */
   readonly onEvent: (event: CacheEvent) => void;
-  /** Takes the cache that was given `onEvent`, and reports its reads and its breaker at each collection. */
+  /** Takes the cache that was given `onEvent`, and reports its reads, writes and breaker at each collection. */
   watch(cache: Watched): void;
 }
 
@@ -33,7 +46,7 @@ export function createTelemetry(options: TelemetryOptions = {}): Telemetry {
   checkOptions(options, { meter: true }, "createTelemetry");
   const { meter = metrics.getMeter("unstale") } = options;
   const sums = new Map(
-    Object.entries(counters).map(([metric, [name, unit]]) => [metric, meter.createCounter(name, { unit })]),
+    Object.entries(eventInstruments).map(([metric, [name, unit]]) => [metric, meter.createCounter(name, { unit })]),
   );
   const lag = meter.createHistogram("unstale.invalidation.lag", { unit: "ms" });
   let attributes: Attributes | undefined;
@@ -55,6 +68,11 @@ export function createTelemetry(options: TelemetryOptions = {}): Telemetry {
         const stats = cache.stats();
         for (const tier of tiers) result.observe(stats[tier], { ...attributes, "unstale.tier": tier });
       });
+      for (const [stat, [name, unit]] of Object.entries(statInstruments)) {
+        meter
+          .createObservableCounter(name, { unit })
+          .addCallback((result) => result.observe(cache.stats()[stat as Stat], attributes));
+      }
       meter
         .createObservableGauge("unstale.breaker.open")
         .addCallback((result) => result.observe(Number(cache.stats().breakerOpen), attributes));

@@ -50,7 +50,7 @@ async function serve({ rawPath, headers, body = "", isBase64Encoded }: ApiEvent,
   }
   if (method === "GET") {
     const { value, tier } = await products.read(id);
-    const source = sourceHeaders({ tier, stale: false });
+    const source = sourceHeaders({ tier, roundTrip: tier !== "memory", stale: false });
     if (!value) throw new Problem(404, missing(id), { headers: source });
     return { statusCode: 200, headers: { ...source, "content-type": "application/json" }, body: JSON.stringify(value) };
   }

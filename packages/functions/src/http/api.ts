@@ -37,6 +37,8 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
   return async (event) => {
     const startedMs = performance.now();
     const { method } = event.requestContext.http;
+    // A container serves one request at a time, so any wait from here on is this request's.
+    const waitedBefore = catalog.cache.stats().writesWaited;
     let admission: Admission | undefined;
     let reply: Reply;
     try {
@@ -65,7 +67,9 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
     headers["cache-control"] = "no-cache";
     headers["x-content-type-options"] = "nosniff";
     const totalMs = Math.round((performance.now() - startedMs) * 100) / 100;
-    headers["server-timing"] = `total;dur=${totalMs}, lease;dur=${Math.floor(catalog.cache.stats().leaseLeftMs)}`;
+    const { leaseLeftMs, writesWaited } = catalog.cache.stats();
+    const waited = writesWaited > waitedBefore ? "waited, " : "";
+    headers["server-timing"] = `${waited}total;dur=${totalMs}, lease;dur=${Math.floor(leaseLeftMs)}`;
     return reply;
   };
 }

@@ -1,7 +1,8 @@
 import { badSetting, type Environment, listSetting } from "../settings.ts";
 import { METHODS, type Reply, type RequestHeaders } from "./message.ts";
 
-const EXPOSED = "etag, x-cache, x-possibly-stale, location, retry-after, ratelimit, ratelimit-policy, server-timing";
+const EXPOSED =
+  "etag, x-cache, x-round-trip, x-possibly-stale, location, retry-after, ratelimit, ratelimit-policy, server-timing";
 
 export function preflightReply(request: RequestHeaders): Reply {
   const methods = METHODS.join(", ");

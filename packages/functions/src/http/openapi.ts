@@ -96,7 +96,11 @@ const saved = { ...changed, ...created, ...problems(409) };
 const possiblyStale = {
   "x-possibly-stale": header("Present if the answer was given without knowing that it is current"),
 };
-const cached = { "x-cache": header("Who answered: memory, redis, table or filter"), ...possiblyStale };
+const cached = {
+  "x-cache": header("Who answered: memory, redis, table or filter"),
+  "x-round-trip": header("true if the read had to ask Redis or the table"),
+  ...possiblyStale,
+};
 
 function read(operationId: string, summary: string, result: SchemaName, { headers = {}, responses = {}, query = {} }) {
   return {

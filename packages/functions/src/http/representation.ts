@@ -11,6 +11,7 @@ export interface Representation {
 /** Who answered a read. */
 export interface Source {
   tier: Tier;
+  roundTrip: boolean;
   stale: boolean;
 }
 
@@ -41,8 +42,11 @@ export const representProduct = memoized((item: Item) => {
   return { body: JSON.stringify(product), etag: `"${revisionOf(item)}.${time.toString(36)}"` };
 });
 
-export function sourceHeaders({ tier, stale }: Source): Record<string, string> {
-  const headers: Record<string, string> = { "x-cache": tier === "origin" ? "table" : tier };
+export function sourceHeaders({ tier, roundTrip, stale }: Source): Record<string, string> {
+  const headers: Record<string, string> = {
+    "x-cache": tier === "origin" ? "table" : tier,
+    "x-round-trip": String(roundTrip),
+  };
   if (stale) headers["x-possibly-stale"] = "true";
   return headers;
 }

@@ -30,6 +30,7 @@ async function readBatch({ products }: Catalog, ids: string[], request: RequestH
   const items = reads.map(({ value }) => (value === undefined ? "null" : representProduct(value).body));
   return readReply(request, representJson(`{"items":[${items.join(",")}]}`), {
     tier: SLOWEST_FIRST.find((tier) => reads.some((read) => read.tier === tier)) ?? "memory",
+    roundTrip: reads.some((read) => read.roundTrip),
     stale: reads.some((read) => read.stale),
   });
 }
