@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { modules } from "../../packages/cache/src/locks/lua/modules.ts";
 import { createWorld, eventually, services } from "../library/world.ts";
 
 export const patient = { ttl: "1m", wait: "20s" } as const;
@@ -43,8 +44,6 @@ export async function holding(cache, method = "withLock", options = {}, key = "k
 
 export const aborted = (signal) => eventually(() => signal.aborted || Promise.reject(new Error("not aborted")));
 
-const MARKS = { acquire: "'granted'", renew: "if not held then return 0", release: "return tonumber(receipt)" };
-
 /** Matches one caller's calls of one lock script. */
-export const script = (caller: string, name: keyof typeof MARKS) => (call) =>
-  call.caller === caller && services.bridge.scriptOf(call.body[0]).includes(MARKS[name]);
+export const script = (caller: string, name: "acquire" | "renew" | "release") => (call) =>
+  call.caller === caller && services.bridge.scriptOf(call.body[0]).includes(modules[name].slice(-30));

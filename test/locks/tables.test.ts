@@ -1,7 +1,7 @@
 import { UpdateItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
 import { services, useServices } from "../library/world.ts";
-import { holding, lockWorld, patient } from "./holders.ts";
+import { holding, lockWorld, patient, script } from "./holders.ts";
 
 useServices();
 
@@ -84,8 +84,10 @@ describe("a table with `lock`", () => {
   test("takes a thousand read locks in one call", async () => {
     const { a } = await containers();
     const keys = Array.from({ length: 1000 }, (_, i) => ({ id: `item-${i}` }));
+    const acquires = [];
+    services.bridge.intercept((call) => void (script("a", "acquire")(call) && acquires.push(call)));
     expect(await a.getMany(keys)).toEqual(keys.map(() => undefined));
-    expect(services.bridge.calls()).toBeLessThan(10);
+    expect(acquires).toHaveLength(1);
   });
 
   test("lets an update function read its own item, while a load of it is waiting", async () => {

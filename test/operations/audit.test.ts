@@ -96,11 +96,11 @@ describe("the audit", () => {
     await table.get({ id: "cleared" });
     await table.clear();
     await table.getMany([{ id: "damaged" }, { id: "voided" }]);
-    await services.redis.command("APPEND", (await world.redisKeys("table/*:damaged"))[0], "x");
+    await services.redis.command("APPEND", await world.entryKey("damaged"), "x");
     for (const id of ["cleared", "damaged"]) await world.outside.put({ id });
     services.bridge.cutOff("app", "reset");
     await table.put({ id: "voided" });
-    expect(await world.redisKeys("table/*")).toHaveLength(3);
+    expect(await world.redisKeys("entry:*")).toHaveLength(3);
 
     const result = await world.container("auditor").cache.auditHandler(quick)();
 
@@ -136,7 +136,7 @@ describe("the audit", () => {
     await client.send(
       new QueryCommand({ TableName, KeyConditionExpression: "pk = :a", ExpressionAttributeValues: { ":a": Key.pk } }),
     );
-    expect(await world.redisKeys("table/*")).toHaveLength(2);
+    expect(await world.redisKeys("entry:*")).toHaveLength(2);
     await world.outside.put({ pk: "a", sk: 1, v: 2 });
 
     expect(await cache.auditHandler(quick)()).toEqual({ [world.name]: { checked: 1, mismatches: 1 } });

@@ -92,7 +92,7 @@ describe("inspect", () => {
   it("tells a wrong entry, changes nothing, and prints values only when asked", async () => {
     const stage = await createStage();
     expect((await stage.unstale("inspect a --json")).json).toMatchObject({ cached: "nothing", matches: null });
-    expect(await stage.world.redisKeys("table/*")).toEqual([]);
+    expect(await stage.world.redisKeys("entry:*")).toEqual([]);
     await plant(stage);
 
     const [plain, json, asked] = await Promise.all(

@@ -25,7 +25,7 @@ describe("doctor", () => {
 
     expect(code).toBe(0);
     expect(wiring).toEqual(starting("skipped: .*no Lambda API"));
-    expect(Object.values(others)).toEqual(Array(8).fill(starting("ok")));
+    expect(Object.values(others)).toEqual(Array(11).fill(starting("ok")));
     const calls = (operation) => services.table.calls({ table: stage.world.name, operation });
     expect(calls()).toBe(calls("DescribeTable"));
   });
@@ -41,19 +41,19 @@ describe("doctor", () => {
       if (alter(script) !== script) command.splice(0, 2, "EVAL", alter(script));
     });
 
-  it("fails on a Redis that acknowledges invalidations without applying them", async () => {
+  it.each([
+    ["keeps an entry that was invalidated", /^redis.call\("DEL", unpack\(doomed.*$/m, "redis"],
+    ["does not log a watched write", "Change.log(Call, logged)", "memory"],
+  ])("fails on a Redis that %s", async (_fault, step, tier) => {
     const stage = await createStage();
-    alterScripts((script) =>
-      script.includes("doomed")
-        ? script.replace(/call\('DEL', ?unpack\(doomed\)\)/, "").replace(/^append\(digests\)$/m, "")
-        : script,
-    );
-    expect(await examine(stage)).toMatchObject({ code: 1, "write then read": starting("failed: .*old value") });
+    alterScripts((script) => script.replace(step, ""));
+    const diagnosis = starting(`failed: .*old value, from (memory|${tier})`);
+    expect(await examine(stage)).toMatchObject({ code: 1, "write then read": diagnosis });
   });
 
   it.each([
     ["grants a lock twice", /if ahead ?== ?0 then/, "if true then"],
-    ["keeps a released lock", /^ *save\(mode, ?0\)$/m, ""],
+    ["keeps a released lock", "Lines.save(Lines.mode, 0)", ""],
   ])("fails on a Redis that %s", async (_fault, sound, broken) => {
     const stage = await createStage();
     alterScripts((script) => script.replace(sound, broken));

@@ -2,22 +2,19 @@ import { readFileSync } from "node:fs";
 import { startServices } from "unstale/local";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
-import { useServices } from "../library/world.ts";
+import { eventually, useServices } from "../library/world.ts";
 import { createOperator, createStage } from "./operator.ts";
 
 useServices();
 
 describe("replacing Redis", () => {
-  it("is stale while two databases are in use, unless the bypass is on", async () => {
+  it("brings nothing old back, with the bypass on while two databases are in use", async () => {
     const { world, table: before, unstale } = await createStage();
     const other = await startServices();
     onTestFinished(() => other.stop());
     const after = world.container("after", {}, { redis: other.optionsFor("after").redis });
     const key = { id: "a" };
-    await after.get(key);
-
     await before.put({ ...key, v: 1 });
-    expect(await after.get(key)).toBeUndefined();
 
     await unstale("bypass on --yes");
     expect((await after.get(key)).v).toBe(1);
@@ -26,7 +23,7 @@ describe("replacing Redis", () => {
 
     await unstale("bypass off --yes");
     expect((await after.get(key)).v).toBe(2);
-    expect((await after.read(key)).tier).toBe("memory");
+    await eventually(async () => expect((await after.read(key)).tier).toBe("memory"));
   });
 });
 

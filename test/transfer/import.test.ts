@@ -124,7 +124,8 @@ test("an option that npm kept, or a deployed stage without --yes, stops it", asy
 
 test("an endpoint does not make a deployed stage local", async () => {
   const desk = await openDesk(services);
-  desk.save("outputs.json", JSON.stringify({ namespace: "local", productsTable: desk.env.PRODUCTS_TABLE }));
+  const { PRODUCTS_TABLE: productsTable, UNSTALE_CONTROL_TABLE: controlTable } = desk.env;
+  desk.save("outputs.json", JSON.stringify({ namespace: "local", productsTable, controlTable }));
   const asked = { code: 2, err: expect.stringContaining("pass --yes") };
   expect(await desk.load(manyRows(1), "--stack outputs.json")).toEqual(asked);
   expect(await desk.items()).toEqual([]);

@@ -5,7 +5,6 @@ import { CLUSTER_SHARDS } from "./coherence/names.ts";
 import type { CounterContext } from "./counter/context.ts";
 import { Counter } from "./counter/counter.ts";
 import type { CounterOptions } from "./counter/types.ts";
-import { LazyPort } from "./dynamo/ports.ts";
 import { filterHandler } from "./handlers/filter.ts";
 import type { BatchHandler, QueueRecord, ScheduleHandler, StreamRecord } from "./handlers/lambda.ts";
 import { retryHandler } from "./handlers/retry.ts";
@@ -15,7 +14,7 @@ import { GetOrSet, type GetOrSetOptions } from "./loader/get-or-set.ts";
 import type { LoadContext } from "./loader/load-call.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
 import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
-import { assemble, type Ports } from "./parts.ts";
+import { assemble, awsPorts, type Ports } from "./parts.ts";
 import { checkTags } from "./read/policy.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "./read/view.ts";
 import { connectRedis } from "./redis/connect.ts";
@@ -217,7 +216,6 @@ export function createCache(options: CacheOptions = {}): Cache {
   return new Cache(settings, {
     runtime: systemRuntime,
     redis: connectRedis(options.redis, settings.controlTable ? CLUSTER_SHARDS : 1),
-    dynamo: new LazyPort(async () => (await import("./dynamo/dynamo-client.ts")).dynamoPort(options.dynamo)),
-    queue: new LazyPort(async () => (await import("./dynamo/queue-client.ts")).queuePort(options.sqs)),
+    ...awsPorts(options),
   });
 }

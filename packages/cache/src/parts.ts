@@ -3,7 +3,7 @@ import { Invalidator } from "./coherence/invalidator.ts";
 import { Queue } from "./coherence/queue.ts";
 import { Shards } from "./coherence/shards.ts";
 import { Dynamo } from "./dynamo/dynamo.ts";
-import type { DynamoPort, LazyPort, QueuePort } from "./dynamo/ports.ts";
+import { type DynamoPort, LazyPort, type QueuePort } from "./dynamo/ports.ts";
 import { Limiter, type LimiterOptions } from "./limiter/limiter.ts";
 import { needsPacing, takePaced } from "./limiter/pace.ts";
 import type { Locks } from "./locks/locks.ts";
@@ -11,7 +11,7 @@ import type { Budget } from "./read/loads.ts";
 import { ReadPaths } from "./read/read-paths.ts";
 import type { RedisPort } from "./redis/port.ts";
 import type { Runtime } from "./runtime.ts";
-import type { Settings } from "./settings.ts";
+import type { CacheOptions, Settings } from "./settings.ts";
 import { TableRegistry } from "./table/registry.ts";
 
 /** Everything outside the process. The simulation passes its own. */
@@ -21,6 +21,14 @@ export interface Ports {
   readonly redis: readonly RedisPort[];
   readonly dynamo: LazyPort<DynamoPort>;
   readonly queue: LazyPort<QueuePort>;
+}
+
+/** Each loads the AWS SDK when first used. */
+export function awsPorts({ dynamo, sqs }: CacheOptions): Pick<Ports, "dynamo" | "queue"> {
+  return {
+    dynamo: new LazyPort(async () => (await import("./dynamo/dynamo-client.ts")).dynamoPort(dynamo)),
+    queue: new LazyPort(async () => (await import("./dynamo/queue-client.ts")).queuePort(sqs)),
+  };
 }
 
 /** Wires one container's parts together. No part knows of this: each declares the few others that it uses. */

@@ -1,7 +1,5 @@
 import { Argument, type Command, InvalidArgumentError, Option } from "commander";
-import { auditDefaults } from "../../cache/src/admin/handler.ts";
-import { positiveDuration } from "../../cache/src/duration.ts";
-import { messageOf } from "../../cache/src/errors.ts";
+import { auditDefaults, messageOf, positiveDuration } from "../../cache/src/admin/index.ts";
 import { audit } from "./commands/audit.ts";
 import { bypass } from "./commands/bypass.ts";
 import { deleteLetters, listLetters, redriveLetters } from "./commands/dlq.ts";

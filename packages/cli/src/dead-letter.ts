@@ -1,6 +1,5 @@
 import type { Message as QueueMessage } from "@aws-sdk/client-sqs";
-import type { Message } from "../../cache/src/coherence/queue.ts";
-import { type AbandonedBatch, tableNameIn } from "../../cache/src/handlers/lambda.ts";
+import { type AbandonedBatch, type Message, tableNameIn } from "../../cache/src/admin/index.ts";
 import { count } from "./outcome.ts";
 import type { Target } from "./target.ts";
 

@@ -1,12 +1,10 @@
-import { DescribeTableCommand, ResourceNotFoundException, type TableDescription } from "@aws-sdk/client-dynamodb";
-import { checkName } from "../../cache/src/checks.ts";
-import type { Core } from "../../cache/src/core.ts";
-import type { Attributes } from "../../cache/src/dynamo/ports.ts";
-import { messageOf } from "../../cache/src/errors.ts";
-import type { Document } from "../../cache/src/table/attributes.ts";
-import { sourceOfTable, type TableShape } from "../../cache/src/table/changes.ts";
-import { base64, Keys } from "../../cache/src/table/keys.ts";
-import { Table, type TableOptions } from "../../cache/src/table/table.ts";
+import {
+  type AttributeValue,
+  DescribeTableCommand,
+  ResourceNotFoundException,
+  type TableDescription,
+} from "@aws-sdk/client-dynamodb";
+import { base64, checkName, Keys, type KnownTable, messageOf } from "../../cache/src/admin/index.ts";
 import { UsageError } from "./outcome.ts";
 import type { Stage } from "./stage.ts";
 
@@ -27,11 +25,10 @@ function objectIn(text: string): Record<string, unknown> | undefined {
 }
 
 /** A table as DynamoDB describes it, which is all that the command can know: the application's options are in code. */
-export class DescribedTable {
+export class DescribedTable implements KnownTable {
   readonly name: string;
-  readonly source: string;
   readonly keys: Keys;
-  readonly shape: TableShape;
+  readonly streamed: boolean;
   readonly description: TableDescription;
 
   static async of(stage: Stage, { table = stage.target.table }: TableOption): Promise<DescribedTable> {
@@ -50,19 +47,9 @@ export class DescribedTable {
     const schema = description.KeySchema ?? [];
     const named = (role: string) => schema.flatMap((key) => (key.KeyType === role ? `${key.AttributeName}` : []));
     this.name = name;
-    this.source = sourceOfTable(name);
     this.keys = new Keys([...named("HASH"), ...named("RANGE")]);
     this.description = description;
-    // The application may derive tags from items. A shape that has such a function, given no items, voids every tag.
-    this.shape = { name, keyNames: this.keys.names, partitionNames: named("HASH"), tagsInvalidatedBy: async () => [] };
-  }
-
-  /** The library's own table over this one. */
-  open(
-    core: Core,
-    options: Omit<TableOptions<Document, Document, string>, "name" | "key">,
-  ): Table<Document, Document, string> {
-    return new Table(core, new Map(), { ...options, name: this.name, key: this.keys.names as [string] });
+    this.streamed = description.StreamSpecification?.StreamEnabled === true;
   }
 
   /** Takes a partition key's value, or a JSON object of the key's attributes. */
@@ -92,7 +79,7 @@ export class DescribedTable {
       : JSON.stringify(Object.fromEntries(values));
   }
 
-  #attribute(name: string, value: unknown): Attributes[string] {
+  #attribute(name: string, value: unknown): AttributeValue {
     const type = this.description.AttributeDefinitions?.find((one) => one.AttributeName === name)?.AttributeType;
     if (value === undefined) throw new Error(`"${name}" is missing`);
     if (typeof value !== "string" && !Number.isSafeInteger(value)) {

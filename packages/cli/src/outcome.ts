@@ -1,4 +1,4 @@
-import { messageOf } from "../../cache/src/errors.ts";
+import { messageOf } from "../../cache/src/admin/index.ts";
 
 /** What a command reports: `data` under `--json`, and otherwise `lines`. */
 export interface Outcome {

@@ -1,7 +1,6 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
-import { UnstaleError } from "../../cache/src/errors.ts";
-import { troubleIn } from "../../cache/src/events.ts";
+import { UnstaleError } from "../../cache/src/index.ts";
 import { addCommands, type OnStage } from "./commands.ts";
 import { explain, UsageError } from "./outcome.ts";
 import { Stage } from "./stage.ts";
@@ -45,8 +44,7 @@ export async function run(args: readonly string[], host: Host): Promise<number> 
       const stage = new Stage(await findTarget(stack, host, terminal), terminal);
       try {
         const { data, lines, failed } = await command(stage, ...commandArgs).finally(() => terminal.endProgress());
-        const troubles = stage.events.filter(({ type }) => type === "error").map(troubleIn);
-        for (const trouble of new Set(troubles)) terminal.say(`Warning: ${trouble}`);
+        stage.tellOfTroubles();
         if (json) printJson(data);
         else host.stdout.write(`${lines.map(printable).join("\n")}\n`);
         if (failed) exitCode = EXIT.failed;

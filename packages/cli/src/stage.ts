@@ -1,15 +1,7 @@
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
-import { Core } from "../../cache/src/core.ts";
-import { dynamoPort } from "../../cache/src/dynamo/dynamo-client.ts";
-import { LazyPort } from "../../cache/src/dynamo/ports.ts";
-import { queuePort } from "../../cache/src/dynamo/queue-client.ts";
-import type { CacheEvent } from "../../cache/src/events.ts";
-import { TERMS_LUA } from "../../cache/src/protocol/log-lua.ts";
-import { connectRedis } from "../../cache/src/redis/connect.ts";
-import type { RedisPort } from "../../cache/src/redis/port.ts";
-import { systemRuntime } from "../../cache/src/runtime.ts";
-import { type CacheOptions, resolveSettings } from "../../cache/src/settings.ts";
+import { Admin, type Fleet, surveyFleet, troubleIn } from "../../cache/src/admin/index.ts";
+import type { CacheEvent, CacheOptions } from "../../cache/src/index.ts";
 import { UsageError } from "./outcome.ts";
 import type { Target } from "./target.ts";
 import type { Terminal } from "./terminal.ts";
@@ -20,17 +12,14 @@ const AWS_TIMEOUT_MS = 15_000;
 /** The AWS SDK's own limit of 50 would hold back a command that is far from the table. */
 export const MAX_CALLS_AT_ONCE = 128;
 
-type Terms = Required<Pick<CacheOptions, "lease" | "trust">>;
-
 /** The services of one deployed or local cache, as every command reaches them. */
 export class Stage {
   readonly target: Target;
   readonly terminal: Terminal;
   readonly dynamo: DynamoDBClient;
   readonly sqs: SQSClient;
-  /** Errors, outbox writes and the like. Counts of calls are left out. */
-  readonly events: CacheEvent[] = [];
-  #redis: RedisPort | undefined;
+  readonly #troubles = new Set<string>();
+  #admin: Admin | undefined;
 
   constructor(target: Target, terminal: Terminal) {
     this.target = target;
@@ -56,58 +45,42 @@ export class Stage {
     return { region, credentials, endpoint: endpoints[service], requestHandler };
   }
 
-  /** One more container of the cache. It needs Redis's settings only once it calls Redis. */
-  container(options: CacheOptions = {}): Core {
+  /** For work that needs no Redis. */
+  get optionsWithoutRedis(): CacheOptions {
     const { namespace, controlTable = false, retryQueueUrl = false } = this.target;
     const onEvent = (event: CacheEvent): void => {
-      if (!["redis", "table", "load"].includes(event.type)) this.events.push(event);
+      if (event.type === "error") this.#troubles.add(`${troubleIn(event)}`);
     };
-    return new Core(resolveSettings({ namespace, controlTable, retryQueueUrl, onEvent, ...PATIENCE, ...options }), {
-      runtime: systemRuntime,
-      redis: {
-        eval: (...call) => this.#connectRedis().eval(...call),
-        evalSha: (...call) => this.#connectRedis().evalSha(...call),
-        close() {},
-      },
-      dynamo: new LazyPort(async () => dynamoPort(this.dynamo)),
-      queue: new LazyPort(async () => queuePort(this.sqs)),
-    });
+    return { namespace, controlTable, retryQueueUrl, dynamo: this.dynamo, sqs: this.sqs, onEvent, ...PATIENCE };
   }
 
-  /**
-   * The lease and trust that the cache's containers use, or nothing if none has called this Redis. They are set in
-   * code, and announcing the defaults instead could slow every write, or trust Redis for longer than writers wait.
-   */
-  async terms(): Promise<Terms | undefined> {
-    this.#connectRedis();
-    const { redis, names } = this.container();
-    const [lease, trust] = (await redis.eval(TERMS_LUA, [`${names.prefix}head`], [])) as string[];
-    return lease ? { lease: `${Number(lease)}ms`, trust: `${Number(trust)}ms` } : undefined;
-  }
-
-  /** A container that agrees with the others. Throws if Redis is unreachable, unless the work can do without it. */
-  async join({ needsRedis = true } = {}): Promise<Core> {
-    try {
-      const terms = await this.terms();
-      if (!terms) this.terminal.say(`Warning: this Redis has never seen ${this.name}. Is that the right namespace?`);
-      return this.container(terms);
-    } catch (error) {
-      if (needsRedis || (error as { code?: string }).code !== "REDIS_UNAVAILABLE") throw error;
-      return this.container();
-    }
-  }
-
-  close(): void {
-    this.#redis?.close();
-    this.dynamo.destroy();
-    this.sqs.destroy();
-  }
-
-  #connectRedis(): RedisPort {
+  get options(): CacheOptions {
     const { redisUrl: url, redisToken: token } = this.target;
     if (!url) throw new UsageError("Set UPSTASH_REDIS_REST_URL to the database's REST address.");
     if (!token) throw new UsageError("Set UPSTASH_REDIS_REST_TOKEN to the database's REST token.");
-    this.#redis ??= connectRedis({ url, token });
-    return this.#redis;
+    return { ...this.optionsWithoutRedis, redis: { url, token } };
+  }
+
+  /** Throws if a container with these settings would disturb those of the stage. */
+  async fleet(): Promise<Fleet> {
+    const fleet = await surveyFleet(this.options);
+    if (fleet.unseen) this.terminal.say(`Warning: Redis has never seen ${this.name}. Is that the right namespace?`);
+    return fleet;
+  }
+
+  async admin(): Promise<Admin> {
+    this.#admin ??= new Admin(await this.fleet());
+    return this.#admin;
+  }
+
+  /** The failures that the cache carried on after. */
+  tellOfTroubles(): void {
+    for (const trouble of this.#troubles) this.terminal.say(`Warning: ${trouble}`);
+  }
+
+  close(): void {
+    this.#admin?.close();
+    this.dynamo.destroy();
+    this.sqs.destroy();
   }
 }

@@ -8,6 +8,7 @@ export interface Target {
   /** A file's path, or "the environment". */
   readonly from: string;
   readonly namespace: string;
+  /** With several shards, these two are lists that are separated by commas. */
   readonly redisUrl: string | undefined;
   readonly redisToken: string | undefined;
   readonly controlTable: string | undefined;
@@ -15,6 +16,8 @@ export interface Target {
   readonly deadLetterQueueUrl: string | undefined;
   /** The table that commands mean unless told another. */
   readonly table: string | undefined;
+  /** Where the catalog keeps its counters. */
+  readonly stockTable: string | undefined;
   readonly region: string | undefined;
   /** Only the local stack brings its own. Otherwise the AWS SDK finds them. */
   readonly credentials: { accessKeyId: string; secretAccessKey: string } | undefined;
@@ -41,6 +44,7 @@ function fromVariables(from: string, env: Fields): Omit<Target, "namespace"> {
     retryQueueUrl: text(env.UNSTALE_RETRY_QUEUE_URL),
     deadLetterQueueUrl: undefined,
     table: text(env.PRODUCTS_TABLE),
+    stockTable: text(env.STOCK_TABLE),
     region: text(env.AWS_REGION),
     credentials: undefined,
     endpoints: { dynamo: endpoint("DYNAMODB"), sqs: endpoint("SQS"), lambda: endpoint("LAMBDA") },
@@ -76,6 +80,7 @@ async function fromFile(path: string, host: Host, terminal: Terminal): Promise<T
     retryQueueUrl: text(file.retryQueueUrl),
     deadLetterQueueUrl: text(file.deadLetterQueueUrl),
     table: text(file.productsTable),
+    stockTable: text(file.stockTable),
     region: text(file.region) ?? shell.region,
   };
 }

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { buffer } from "node:stream/consumers";
-import { messageOf } from "../../cache/src/errors.ts";
+import { messageOf } from "../../cache/src/admin/index.ts";
 import { UsageError } from "./outcome.ts";
 import { type Output, ProgressBar } from "./progress-bar.ts";
 

@@ -3,12 +3,12 @@ import { UnstaleError } from "unstale";
 import type { Stage } from "../../cli/src/stage.ts";
 import type { Catalog } from "../../functions/src/catalog/catalog.ts";
 import { toItem } from "../../functions/src/catalog/dynamo.ts";
-import { listAttributes, listedAt } from "../../functions/src/catalog/list-index.ts";
-import { type Item, missing, toProduct } from "../../functions/src/catalog/product.ts";
-import { type Fields, saveProduct } from "../../functions/src/catalog/product-writes.ts";
+import { listAttributes, listCategoryOf, listedAt } from "../../functions/src/catalog/list-index.ts";
+import { counterOf, type Item, missing, toProduct } from "../../functions/src/catalog/product.ts";
+import { type ChooseFields, type Fields, saveProduct } from "../../functions/src/catalog/product-writes.ts";
 import type { ProductRow } from "./check-row.ts";
 import { productsTableOf } from "./job.ts";
-import { reasonToKeepStock } from "./stock-rule.ts";
+import { reasonToKeepStock, type StockRules } from "./stock-rule.ts";
 
 /** A stock that is missing is 0. */
 export const NEEDED_TO_CREATE = ["name", "price"] as const;
@@ -28,8 +28,15 @@ export type LoadProduct = (row: ProductRow) => Promise<Outcome>;
 /** `importedStock` is no field of the API. It lets a later import see that a row's stock is old news. */
 type Changes = Fields & { importedStock?: number };
 
+/** Whether the item has its place in the list, and in its category's. */
+function isListed(item: Item): boolean {
+  const time = listedAt(item);
+  if (time === undefined || item.listCategory !== listCategoryOf(item.category)) return false;
+  return item.listShard === listAttributes(String(item.id), time).listShard;
+}
+
 /** What the row does to the product as it is now. */
-function plan(row: ProductRow, current: Item | undefined, overwriteStock: boolean): Outcome & { changes: Changes } {
+function plan(row: ProductRow, current: Item | undefined, rules: StockRules): Outcome & { changes: Changes } {
   const { id, fields } = row;
   const { stock, ...others } = fields;
   const withStock = stock === undefined ? others : { ...fields, importedStock: stock };
@@ -41,13 +48,11 @@ function plan(row: ProductRow, current: Item | undefined, overwriteStock: boolea
 
   const product = toProduct(current);
   const stockDiffers = stock !== undefined && stock !== product.stock;
-  const stockKept = stockDiffers ? reasonToKeepStock(row, current, overwriteStock) : undefined;
+  const stockKept = stockDiffers ? reasonToKeepStock(row, current, rules) : undefined;
   const stockReplaced = stockDiffers && !stockKept;
   const stored: Item = { ...product, price: product.price && Number(product.price) };
   const othersSame = Object.entries(others).every(([field, value]) => (value ?? undefined) === stored[field]);
-  const time = listedAt(current);
-  const listed = time !== undefined && current.listShard === listAttributes(id, time).listShard;
-  const kind = othersSame && !stockReplaced && listed ? "unchanged" : "updated";
+  const kind = othersSame && !stockReplaced && isListed(current) ? "unchanged" : "updated";
   return { kind, stockKept, stockReplaced, changes: stockKept ? others : withStock };
 }
 
@@ -56,18 +61,14 @@ export function writeTo(catalog: Catalog, overwriteStock: boolean): LoadProduct 
   const holdBack = new Error("not written");
   return async (row) => {
     let outcome: Outcome = { kind: "unchanged" };
-    // The changes depend on the stored product, so they are filled in anew each time that the write reads it.
-    const changes: Changes = {};
-    const decide = (current: Item | undefined) => {
-      const planned = plan(row, current, overwriteStock);
+    const choose: ChooseFields = (current, counted) => {
+      const planned = plan(row, current, { counted, overwrite: overwriteStock });
       outcome = planned;
       if (planned.kind === "unchanged" || planned.kind === "refused") throw holdBack;
-      delete changes.stock;
-      delete changes.importedStock;
-      Object.assign(changes, planned.changes);
+      return planned.changes;
     };
     try {
-      await saveProduct(catalog, row.id, changes, decide, { wait: false, keepReservedStock: true });
+      await saveProduct(catalog, row.id, choose, { wait: false });
     } catch (error) {
       if (isAboutOneItem(error)) return { kind: "refused", cause: error.message };
       if (error !== holdBack) throw error;
@@ -84,7 +85,8 @@ export function previewOn(stage: Stage, overwriteStock: boolean): LoadProduct {
       ConsistentRead: true,
     });
     const { Item } = await stage.dynamo.send(read);
-    return plan(row, Item && toItem(Item), overwriteStock);
+    const current = Item && toItem(Item);
+    return plan(row, current, { counted: counterOf(current ?? {}) !== undefined, overwrite: overwriteStock });
   };
 }
 

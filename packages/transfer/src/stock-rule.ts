@@ -1,11 +1,21 @@
 // A file's stock is a count from the day that it was made. These rules keep it from undoing the sales since.
 import * as z from "zod";
-import { counterOf, type Item, toProduct } from "../../functions/src/catalog/product.ts";
+import { type Item, toProduct } from "../../functions/src/catalog/product.ts";
 import type { ProductRow } from "./check-row.ts";
 
+export interface StockRules {
+  /** A counter holds the product's stock. */
+  readonly counted: boolean;
+  readonly overwrite: boolean;
+}
+
 /** Why the product keeps its stock although the row has another, or undefined if the row's stock is written. */
-export function reasonToKeepStock(row: ProductRow, current: Item, overwrite: boolean): string | undefined {
-  if (counterOf(current) !== undefined) return "has reservations or segments";
+export function reasonToKeepStock(
+  row: ProductRow,
+  current: Item,
+  { counted, overwrite }: StockRules,
+): string | undefined {
+  if (counted) return "has reservations or segments";
   // A row that holds nothing but a stock was written to set it.
   if (overwrite || Object.keys(row.fields).length === 1) return undefined;
 

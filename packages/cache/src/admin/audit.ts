@@ -1,10 +1,17 @@
 import { batches } from "../batches.ts";
-import type { Core } from "../core.ts";
-import { invalidationOf, sourceOfTable, type TableShape } from "../table/changes.ts";
-import { Keys } from "../table/keys.ts";
+import { sourceHash } from "../coherence/digests.ts";
+import type { Invalidator } from "../coherence/invalidator.ts";
+import { readable } from "../coherence/names.ts";
+import type { Shard } from "../coherence/shard.ts";
+import type { Dynamo } from "../dynamo/dynamo.ts";
+import type { Attributes } from "../dynamo/ports.ts";
+import type { Settings } from "../settings.ts";
+import { invalidationOf, sourceOfTable } from "../table/changes.ts";
+import type { Keys } from "../table/keys.ts";
 import { fingerprintItem } from "../table/payload.ts";
+import type { RegisteredTable, TableRegistry } from "../table/registry.ts";
 import { Store } from "../table/store.ts";
-import { catchUp, fingerprintServed, peek } from "./peek.ts";
+import { catchUp, type PeekParts, peek, served } from "./peek.ts";
 import { walk } from "./walk.ts";
 
 /** One BatchGetItem, and 40 MB at the very most. */
@@ -20,13 +27,14 @@ export interface AuditResult {
   readonly mismatches: number;
 }
 
-export interface AuditedTable {
-  readonly shape: TableShape;
-  /** For an attached table, whose client may reach another region or account than the cache's own. */
-  readonly store?: Store;
+export interface AuditParts extends PeekParts {
+  readonly dynamo: Dynamo;
+  readonly tables: TableRegistry;
+  readonly invalidator: Pick<Invalidator, "publish">;
+  readonly settings: Pick<Settings, "emit">;
 }
 
-interface AuditPlan {
+export interface AuditPlan {
   /** Infinity for every entry, which leaves the scheduled audit's place alone. */
   readonly sample: number;
   readonly samplingMs: number;
@@ -37,82 +45,126 @@ interface AuditPlan {
   readonly onMismatch?: (id: string) => void;
 }
 
-/** The queries of an attached table are cached beside its items, under ids that are not keys. */
-function isKey(keys: Keys, id: string): boolean {
-  try {
-    keys.check(id);
-    return keys.idOfItem(keys.attributesOf(id)) === id;
-  } catch {
-    return false;
-  }
-}
-
-/** Returns how many of `ids` have an entry that would be served, and for each one that differs, which fill stored it. */
-async function compare(
-  core: Core,
-  source: string,
-  store: Store,
-  ids: Iterable<string>,
-): Promise<{ checked: number; wrong: Map<string, string> }> {
-  const wrong = new Map<string, string>();
-  let checked = 0;
-  for (const batch of batches(ids, KEYS_A_CALL)) {
-    const served = [...(await peek(core, source, batch))].flatMap(([id, { entry }]) => {
-      const fingerprint = fingerprintServed(entry);
-      // Each fill draws its own `maxAt`, and reads leave it alone.
-      return fingerprint ? [{ id, fingerprint, fill: `${fingerprint} ${entry?.maxAt}` }] : [];
-    });
-    const items = await store.readMany(served.map(({ id }) => id));
-    checked += served.length;
-    for (const [i, { id, fingerprint, fill }] of served.entries()) {
-      if (fingerprint !== fingerprintItem(items[i])) wrong.set(id, fill);
-    }
-  }
-  return { checked, wrong };
+/** An entry that differs from the table. */
+interface Difference {
+  readonly id: string;
+  /** Tells this entry from a later one of the same key. */
+  readonly fill: string;
 }
 
 /**
- * Compares a table's cached entries with consistent reads, and invalidates those that stay wrong.
+ * The id of the item that an entry holds. Undefined for a query's page, and for an item of a table in another region or
+ * account, whose ids are not keys. A long id is stored only as its hash, so there the item itself must say what it is.
+ */
+function itemIdOf(keys: Keys, storedId: string, item: Attributes | undefined): string | undefined {
+  try {
+    const id = keys.idOfItem(storedId.startsWith(":") ? keys.attributesOf(storedId.slice(1)) : (item ?? {}));
+    keys.check(id);
+    return readable(id) === storedId ? id : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** One shard's share of an audit. */
+class ShardAudit {
+  checked = 0;
+  /** By digest. */
+  readonly suspects = new Map<string, Difference>();
+  readonly #parts: AuditParts;
+  readonly #shard: Shard;
+  readonly #store: Store;
+
+  constructor(parts: AuditParts, shard: Shard, store: Store) {
+    this.#parts = parts;
+    this.#shard = shard;
+    this.#store = store;
+  }
+
+  /** Returns false if the cache is bypassed. */
+  async firstLook(sample: number, stopAt: number, onPage: () => void): Promise<boolean> {
+    if (!(await catchUp(this.#parts, this.#shard))) return false;
+    const source = sourceHash(sourceOfTable(this.#store.tableName));
+    const seen = new Set<string>();
+    let pagesLeft = Math.max(MIN_PAGES, sample / SAMPLED_PER_PAGE);
+    for await (const page of walk(this.#shard, source, Number.isFinite(sample))) {
+      const digests = new Set(page.filter((digest) => !seen.has(digest)));
+      for (const digest of digests) seen.add(digest);
+      const { checked, differences } = await this.#compare(digests);
+      this.checked += checked;
+      for (const [digest, difference] of differences) this.suspects.set(digest, difference);
+      onPage();
+      if (this.checked >= sample || --pagesLeft <= 0 || this.#parts.clock.now() >= stopAt) break;
+    }
+    return true;
+  }
+
+  /** The ids of the suspects that are still served, and still differ. */
+  async secondLook(): Promise<string[]> {
+    if (this.suspects.size === 0 || !(await catchUp(this.#parts, this.#shard))) return [];
+    const { differences } = await this.#compare(this.suspects.keys());
+    return [...differences].flatMap(([digest, { id, fill }]) => (this.suspects.get(digest)?.fill === fill ? [id] : []));
+  }
+
+  async #compare(digests: Iterable<string>): Promise<{ checked: number; differences: Map<string, Difference> }> {
+    const differences = new Map<string, Difference>();
+    let checked = 0;
+    for (const batch of batches(digests, KEYS_A_CALL)) {
+      const cached = [...(await peek(this.#shard, batch))].flatMap(([digest, entry]) => {
+        const answer = entry !== "filtered" && served(entry.body);
+        if (!answer) return [];
+        const id = itemIdOf(this.#store.keys, entry.body.id, answer.item);
+        return id === undefined ? [] : [{ digest, id, fingerprint: fingerprintItem(answer.item), ...entry.lifetime }];
+      });
+      const items = await this.#store.readMany(cached.map(({ id }) => id));
+      checked += cached.length;
+      for (const [i, { digest, id, fingerprint, loadedAt, maxAt }] of cached.entries()) {
+        if (fingerprint === fingerprintItem(items[i])) continue;
+        differences.set(digest, { id, fill: `${fingerprint} ${loadedAt} ${maxAt}` });
+      }
+    }
+    return { checked, differences };
+  }
+}
+
+/**
+ * Compares a table's cached entries with consistent reads, and invalidates those that stay wrong. If a shard fails, the
+ * others are audited before that is thrown.
  *
  * A write in progress looks like a fault: the table has v2 and Redis still has v1. But its invalidation removes that
  * entry, so a difference counts only if the very same entry is still served, and still differs, after a wait. A key
  * that is written without pause may differ at both looks, but not by the same entry.
  */
-export async function auditTable(core: Core, table: AuditedTable, plan: AuditPlan): Promise<AuditResult> {
-  const { clock, invalidator, settings } = core;
-  const { shape, store = new Store(core.dynamo, shape.name, new Keys(shape.keyNames)) } = table;
-  const { keys } = store;
-  const source = sourceOfTable(shape.name);
+export async function auditTable(
+  parts: AuditParts,
+  { name, keys }: Pick<RegisteredTable, "name" | "keys">,
+  plan: AuditPlan,
+): Promise<AuditResult> {
+  const { shards, clock, dynamo, tables, invalidator, settings } = parts;
+  const audits = shards.all.map((shard) => new ShardAudit(parts, shard, new Store(dynamo, name, keys)));
+  const total = (count: (audit: ShardAudit) => number): number => audits.reduce((sum, one) => sum + count(one), 0);
+  const failures: unknown[] = [];
+  const noteFailure = (error: unknown): undefined => void failures.push(error);
+
   const stopAt = clock.now() + plan.samplingMs;
-  if (!(await catchUp(core))) return { checked: 0, mismatches: 0 };
-
-  const seen = new Set<string>();
-  const suspects = new Map<string, string>();
-  let checked = 0;
-  let pagesLeft = Math.max(MIN_PAGES, plan.sample / SAMPLED_PER_PAGE);
-  for await (const page of walk(core, source, Number.isFinite(plan.sample))) {
-    const ids = page.filter((id) => !seen.has(id) && isKey(keys, id));
-    for (const id of ids) seen.add(id);
-    const found = await compare(core, source, store, ids);
-    checked += found.checked;
-    for (const [id, fill] of found.wrong) suspects.set(id, fill);
-    plan.onProgress?.(checked);
-    if (checked >= plan.sample || --pagesLeft <= 0 || clock.now() >= stopAt) break;
+  const onPage = () => plan.onProgress?.(total(({ checked }) => checked));
+  const looked = await Promise.all(
+    audits.map((audit) => audit.firstLook(plan.sample / audits.length, stopAt, onPage).catch(noteFailure)),
+  );
+  const suspects = total(({ suspects }) => suspects.size);
+  if (suspects > 0) {
+    plan.onSuspects?.(suspects);
+    await clock.sleep(plan.recheckMs);
   }
+  const confirmed = await Promise.all(audits.map((audit) => audit.secondLook().catch(noteFailure)));
+  const wrong = confirmed.flatMap((ids) => ids ?? []);
 
-  const confirmed: string[] = [];
-  if (suspects.size > 0) {
-    plan.onSuspects?.(suspects.size);
-    // A writer that could not reach Redis is covered only once the trust from before its write has run out.
-    await clock.sleep(Math.max(plan.recheckMs, core.outbox ? core.log.terms.trustMs : 0));
-    const { wrong } = await compare(core, source, store, (await catchUp(core)) ? suspects.keys() : []);
-    for (const [id, fill] of wrong) if (suspects.get(id) === fill) confirmed.push(id);
-  }
-
+  const result = { checked: total(({ checked }) => checked), mismatches: wrong.length };
   // Counted first, so that a repair that fails does not hide what was found.
-  settings.emit({ type: "audit", source, checked, mismatches: confirmed.length });
-  for (const id of confirmed) plan.onMismatch?.(id);
-  const changes = confirmed.map((id) => ({ key: keys.attributesOf(id) }));
-  if (changes.length > 0) await invalidator.publish(await invalidationOf(shape, changes), {});
-  return { checked, mismatches: confirmed.length };
+  if (looked.some(Boolean)) settings.emit({ type: "audit", source: sourceOfTable(name), ...result });
+  for (const id of wrong) plan.onMismatch?.(id);
+  const changes = wrong.map((id) => ({ key: keys.attributesOf(id) }));
+  if (changes.length > 0) await invalidator.publish(await invalidationOf(tables.shapeOf(name, keys.names), changes));
+  if (failures.length > 0) throw failures[0];
+  return result;
 }

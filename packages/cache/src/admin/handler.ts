@@ -1,9 +1,8 @@
 import { checkOptions, positiveInteger } from "../checks.ts";
-import type { Core } from "../core.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { ScheduleHandler } from "../handlers/lambda.ts";
 import { auditSchedule } from "../wiring.ts";
-import type { AuditResult } from "./audit.ts";
+import type { AuditParts, AuditResult } from "./audit.ts";
 
 export type { AuditResult };
 
@@ -15,12 +14,15 @@ const SAMPLING_SHARE = 0.5;
 export interface AuditOptions {
   /** About how many entries of each table a run compares. Default: 1,000. */
   sample?: number;
-  /** How long a difference may last before it counts. Keep it above the stream's lag, and `trust`. Default: 20s. */
+  /** How long a difference may last before it counts. Keep it above the stream's lag. Default: 20s. */
   recheckAfter?: Duration;
 }
 
 /** Audits every registered or attached table. Run it on a schedule; each run goes on where the last one stopped. */
-export function auditHandler(core: Core, options: AuditOptions = {}): ScheduleHandler<Record<string, AuditResult>> {
+export function auditHandler(
+  parts: AuditParts,
+  options: AuditOptions = {},
+): ScheduleHandler<Record<string, AuditResult>> {
   checkOptions(options, { sample: true, recheckAfter: true }, "auditHandler");
   const sample = positiveInteger(options.sample ?? auditDefaults.sample, "sample");
   const recheckMs = positiveDuration(options.recheckAfter ?? auditDefaults.recheckAfter, "recheckAfter");
@@ -29,9 +31,7 @@ export function auditHandler(core: Core, options: AuditOptions = {}): ScheduleHa
     const { auditTable } = await import("./audit.ts");
     const remainingMs = context?.getRemainingTimeInMillis() ?? 1000 * auditSchedule.timeoutSeconds;
     const plan = { sample, recheckMs, samplingMs: SAMPLING_SHARE * (remainingMs - recheckMs) };
-    const audits = [...new Map([...attached, ...tables])].map(
-      async ([name, table]) => [name, await auditTable(core, table, plan)] as const,
-    );
+    const audits = parts.tables.all.map(async (table) => [table.name, await auditTable(parts, table, plan)] as const);
     await Promise.allSettled(audits);
     return Object.fromEntries(await Promise.all(audits));
   };

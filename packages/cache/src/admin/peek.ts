@@ -1,65 +1,77 @@
-import { keyDigest, sourceDigest, sourceHash } from "../coherence/digests.ts";
-import { ABSENT, type Entry, parseEntry } from "../coherence/entry.ts";
-import { SYNC } from "../coherence/trust.ts";
-import type { Core } from "../core.ts";
+import type { Clock } from "../clock.ts";
+import { ABSENT, type Body, type Lifetime, parseBody } from "../coherence/entry.ts";
+import type { Finding } from "../coherence/findings.ts";
+import { GRACE_MS } from "../coherence/limits.ts";
+import type { Shard } from "../coherence/shard.ts";
+import type { Shards } from "../coherence/shards.ts";
+import { longestLeaseOnRecord, TRUST } from "../coherence/terms.ts";
+import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import { type Finding, LOOKUP, type LookupInput } from "../protocol/lookup.ts";
-import { decodeItem, fingerprintItem } from "../table/payload.ts";
+import { decodeItem } from "../table/payload.ts";
 
 /** A page of values is larger than a reader's call, and nobody is waiting for it. */
 export const PAGE_TIMEOUT_MS = 5000;
 
-const TRUST_TRIES = 20;
-const TRUST_POLL_MS = 100;
+const TRUST_POLL_MS = 200;
 
-interface Sighting {
-  /** `hit`, `filtered`, or `busy` when Redis has nothing to serve. */
-  readonly finding: Finding;
-  /** Set on a hit, unless the entry is damaged, which makes it a miss. */
-  readonly entry: Entry | undefined;
+export interface PeekParts {
+  readonly shards: Shards;
+  readonly clock: Clock;
+}
+
+export interface Entry {
+  readonly body: Body;
+  readonly lifetime: Lifetime;
 }
 
 /**
- * Has the outbox applied, as a reader would, so that a peek does not show entries that no reader could get. Returns
- * false if the cache is bypassed.
+ * Renews trust in one shard, and so has its outbox applied: a peek then shows no entry that no reader could get. It
+ * waits for a takeover to settle. Returns false if the cache is bypassed.
  */
-export async function catchUp({ log, trust, clock }: Core): Promise<boolean> {
-  for (let tries = 0; tries < TRUST_TRIES; tries++) {
-    const reply = await log.run(SYNC, { timeoutMs: PAGE_TIMEOUT_MS });
-    if (reply.role === "bypass") return false;
-    const renewed = reply.role === "renew" && (await trust.renewIfAsked(reply));
-    if (renewed) continue;
-    if (reply.trusted) return true;
+export async function catchUp({ shards, clock }: PeekParts, shard: Shard): Promise<boolean> {
+  const startedAt = clock.now();
+  for (;;) {
+    const reply = await shard.trust.renew("sync");
+    const { bypass, settling, terms = {} } = shards.control?.latest ?? {};
+    if (bypass) return false;
+    if (!settling && shard.trust.covers(reply)) return true;
+    if (clock.now() - startedAt > shards.terms.waitFor(TRUST, terms) + longestLeaseOnRecord(terms) + GRACE_MS) {
+      const cause = settling ? "containers disagree on the list of shards" : "trust in it could not be renewed in time";
+      throw new UnstaleError("UNAVAILABLE", `Redis may not answer, because ${cause}`);
+    }
     await clock.sleep(TRUST_POLL_MS);
   }
-  throw new UnstaleError("UNAVAILABLE", "Redis is not trusted, because the control table cannot be read in time");
 }
 
-/** What Redis would answer for each of at most 1,000 keys. It claims none of them. */
-export async function peek(core: Core, source: string, ids: readonly string[]): Promise<Map<string, Sighting>> {
-  const hash = sourceHash(source);
-  const input: LookupInput = { source: sourceDigest(hash), filter: true, peek: true, refreshMs: 0, waiting: undefined };
-  const sightings = new Map<string, Sighting>();
-  for (let pending = ids; pending.length > 0; pending = pending.filter((id) => !sightings.has(id))) {
-    const { results } = await core.log.run(LOOKUP, {
-      input,
-      keys: pending.map((id) => core.names.entry(source, id)),
-      args: pending.map((id) => keyDigest(hash, id)),
-      timeoutMs: PAGE_TIMEOUT_MS,
-    });
-    for (const [i, id] of pending.entries()) {
-      const finding = results[2 * i] as Finding;
-      if (finding !== "again") sightings.set(id, { finding, entry: parseEntry(results[2 * i + 1] ?? "") });
+/** The same for every shard. */
+export async function catchUpAll(parts: PeekParts): Promise<boolean> {
+  return (await Promise.all(parts.shards.all.map((shard) => catchUp(parts, shard)))).every(Boolean);
+}
+
+/**
+ * What a shard would answer for at most `MAX_CALL_KEYS` digests of one source. It claims none of them. A digest is left
+ * out if there is nothing to serve, or its entry is damaged.
+ */
+export async function peek(shard: Shard, digests: readonly string[]): Promise<Map<string, Entry | "filtered">> {
+  const seen = new Map<string, Entry | "filtered">();
+  for (let pending = digests; pending.length > 0; ) {
+    const { findings } = await shard.peek(pending, PAGE_TIMEOUT_MS);
+    for (const [i, digest] of pending.entries()) {
+      const found = findings[i] as Finding;
+      if (found.kind === "filtered") seen.set(digest, "filtered");
+      if (found.kind !== "hit") continue;
+      const body = parseBody(found.body);
+      if (body) seen.set(digest, { body, lifetime: found.lifetime });
     }
+    pending = pending.filter((_, i) => findings[i]?.kind === "again");
   }
-  return sightings;
+  return seen;
 }
 
-/** Of the item that a reader would get, whatever the entry's header claims. Undefined if no reader could decode it. */
-export function fingerprintServed(entry: Entry | undefined): string | undefined {
-  if (entry?.payload === undefined) return undefined;
+/** What a reader would get, whatever the entry's fingerprint claims. Undefined if no reader could decode it. */
+export function served({ payload }: Body): { item: Attributes | undefined } | undefined {
   try {
-    return fingerprintItem(entry.payload === ABSENT.payload ? undefined : decodeItem(entry.payload));
+    return { item: payload === ABSENT.payload ? undefined : decodeItem(payload) };
   } catch {
     return undefined;
   }

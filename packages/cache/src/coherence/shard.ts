@@ -91,6 +91,7 @@ export interface Watch {
 export class Shard {
   readonly number: number;
   readonly prefix: string;
+  readonly address: string;
   readonly connection: RedisConnection;
   readonly redisClock: RedisClock;
   readonly channel: Channel;
@@ -106,6 +107,7 @@ export class Shard {
     const channel = new Channel({ ...parts, redisClock });
     this.number = number;
     this.prefix = prefix;
+    this.address = parts.address;
     this.connection = connection;
     this.redisClock = redisClock;
     this.channel = channel;

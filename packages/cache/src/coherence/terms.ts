@@ -49,6 +49,11 @@ export function longestOnRecord(list: TermList, source: string): number {
   return longestWith(list, source, 0, Number.NEGATIVE_INFINITY);
 }
 
+export function shortestOnRecord(list: TermList, source: string): number | undefined {
+  const terms = bySource(list).get(source);
+  return terms && Math.min(...terms.map(({ ms }) => ms));
+}
+
 export function longestLeaseOnRecord(list: TermList): number {
   const sources = [...bySource(list).keys()].filter((source) => source !== TRUST);
   return Math.max(0, ...sources.map((source) => longestOnRecord(list, source)));

@@ -91,6 +91,12 @@ export class ReadPath<Value> {
     return held && (held.promise ?? Promise.resolve(share(held.copy.value)));
   }
 
+  /** Whether memory has a copy that needs only a lease to answer. */
+  isWatched(id: string): boolean {
+    const held = this.#shelf.get(id);
+    return held !== undefined && this.#clock.now() < this.#memory.check(held).aloneUntil;
+  }
+
   /** The options that a key's copy was kept under, for callers that bring their own. */
   optionsOf(id: string): object | undefined {
     return this.#shelf.get(id)?.options;

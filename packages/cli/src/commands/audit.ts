@@ -1,6 +1,4 @@
-import { auditTable } from "../../../cache/src/admin/audit.ts";
-import { catchUp } from "../../../cache/src/admin/peek.ts";
-import { type Duration, parseDuration } from "../../../cache/src/duration.ts";
+import { type Duration, parseDuration } from "../../../cache/src/index.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";
 import { count, type Outcome } from "../outcome.ts";
 import type { Stage } from "../stage.ts";
@@ -11,10 +9,9 @@ export async function audit(
 ): Promise<Outcome> {
   const { all, sample, recheckAfter } = options;
   const table = await DescribedTable.of(stage, options);
-  const core = await stage.join();
-  if (!(await catchUp(core))) throw new Error("The cache is bypassed, so it serves nothing that could be audited.");
+  const admin = await stage.admin();
   const repaired: string[] = [];
-  const { checked, mismatches } = await auditTable(core, table, {
+  const result = await admin.audit(table, {
     sample: all ? Number.POSITIVE_INFINITY : sample,
     samplingMs: Number.POSITIVE_INFINITY,
     recheckMs: parseDuration(recheckAfter),
@@ -23,6 +20,8 @@ export async function audit(
       stage.terminal.say(`${count(suspects, "entry differs", "entries differ")}. Looking again in ${recheckAfter}.`),
     onMismatch: (id) => repaired.push(table.keyText(id)),
   });
+  if (!result) throw new Error("The cache is bypassed, so it serves nothing that could be audited.");
+  const { checked, mismatches } = result;
   const verdict = mismatches === 0 ? "none is wrong." : `${count(mismatches, "was", "were")} wrong, now invalidated:`;
   return {
     data: { table: table.name, checked, mismatches, repaired },

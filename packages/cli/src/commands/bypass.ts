@@ -1,4 +1,5 @@
-import { type Outcome, UsageError } from "../outcome.ts";
+import { Bypass } from "../../../cache/src/admin/index.ts";
+import type { Outcome } from "../outcome.ts";
 import type { Stage } from "../stage.ts";
 
 const effects = {
@@ -6,22 +7,15 @@ const effects = {
   off: "Reads will use the cache again, starting from an empty one.",
 };
 
-/** Needs only the control table: Redis may be the very thing that is broken. */
 export async function bypass(stage: Stage, wanted: "on" | "off" | "status"): Promise<Outcome> {
-  const { outbox, clock } = stage.container();
-  if (!outbox) throw new UsageError("The bypass is kept in the control table. Set UNSTALE_CONTROL_TABLE.");
-  const was = (await outbox.read()).bypass;
+  const flag = new Bypass(stage.optionsWithoutRedis);
+  const was = await flag.isOn();
   const on = wanted === "status" ? was : wanted === "on";
   if (wanted !== "status" && on !== was) {
     await stage.terminal.confirm(`Turn the bypass ${wanted} in ${stage.name}? ${effects[wanted]}`);
-    await outbox.setBypass(on);
   }
-  if (wanted === "on" || on !== was) {
-    const changedAt = clock.now();
-    const { trustMs, leaseMs } = (await stage.join().catch(() => stage.container())).settings;
-    // Trust that was granted just before the change lasts this long, and the last lease under it a little longer.
-    await clock.sleep(changedAt + trustMs + leaseMs - clock.now());
-  }
+  // Someone else may have turned it on only a moment ago, so that is waited for too.
+  if (wanted === "on" || on !== was) await flag.set(on);
   const line = `The bypass is ${on === was && wanted !== "status" ? "already " : ""}${on ? "on" : "off"} in ${stage.name}.`;
   return { data: { bypass: on, changed: on !== was }, lines: [line] };
 }

@@ -1,7 +1,4 @@
 import type { ScanCommandOutput } from "@aws-sdk/client-dynamodb";
-import { catchUp } from "../../../cache/src/admin/peek.ts";
-import { sourceDigest, sourceHash } from "../../../cache/src/coherence/digests.ts";
-import { type Generation, INSPECT } from "../../../cache/src/filter/scripts.ts";
 import { DescribedTable, type TableOption } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";
 import type { Stage } from "../stage.ts";
@@ -23,18 +20,11 @@ function chooseRate(table: string, recorded: number | undefined, given: number |
 
 export async function rebuildFilter(stage: Stage, options: TableOption & { rate?: number }): Promise<Outcome> {
   const table = await DescribedTable.of(stage, options);
-  const core = await stage.join();
-  await catchUp(core);
-  const { results } = await core.log.run(INSPECT, { input: { source: sourceDigest(sourceHash(table.source)) } });
-  const { live, next }: { live?: Generation; next?: Generation } = JSON.parse(results[0] ?? "{}");
-  // A generation that is being built was begun by the newer code.
-  const rate = chooseRate(table.name, (next ?? live)?.rate, options.rate);
-  const filtered = table.open(core, {
-    stream: table.description.StreamSpecification?.StreamEnabled,
-    filter: { falsePositiveRate: rate },
-  });
+  const admin = await stage.admin();
+  const recorded = await admin.filterOnRecord(table);
+  const rate = chooseRate(table.name, recorded.rate, options.rate);
 
-  const progress = stage.terminal.progress("Scanning", live?.count || table.description.ItemCount);
+  const progress = stage.terminal.progress("Scanning", recorded.keys || table.description.ItemCount);
   let scanned = 0;
   stage.dynamo.middlewareStack.add((send) => async (call) => {
     const reply = await send(call);
@@ -42,7 +32,7 @@ export async function rebuildFilter(stage: Stage, options: TableOption & { rate?
     progress(scanned);
     return reply;
   });
-  const { outcome, keys } = await filtered.rebuildFilter({ force: true });
+  const { outcome, keys } = await admin.rebuildFilter(table, rate);
   const rebuilt = outcome === "rebuilt";
   const line = rebuilt
     ? `Rebuilt the filter of ${table.name} from ${count(keys, "key")}, at a false-positive rate of ${rate}.`

@@ -1,7 +1,4 @@
-import type { Invalidation } from "../../../cache/src/coherence/invalidation.ts";
-import { sourceOfLoader } from "../../../cache/src/loader/loader.ts";
-import { checkTags } from "../../../cache/src/read/policy.ts";
-import { invalidationOf, invalidationOfAll } from "../../../cache/src/table/changes.ts";
+import { type Route, sourceOfLoader, sourceOfTable } from "../../../cache/src/admin/index.ts";
 import { DescribedTable, type KeyOptions, type TableOption, typedKeys } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";
 import type { Stage } from "../stage.ts";
@@ -10,10 +7,7 @@ interface LoaderOption {
   readonly loader?: string;
 }
 
-/** Returns once no container can serve what was invalidated. */
-async function publish(stage: Stage, invalidation: Invalidation, data: object, done: string): Promise<Outcome> {
-  await (await stage.join({ needsRedis: false })).invalidator.publish(invalidation, {});
-  const through = stage.events.some(({ type }) => type === "outbox") ? "outbox" : "redis";
+function outcomeOf(stage: Stage, through: Route, data: object, done: string): Outcome {
   const route = through === "outbox" ? " Redis was unreachable, so this went through the outbox." : "";
   return { data: { ...data, through }, lines: [`${done} in ${stage.name}.${route}`] };
 }
@@ -26,30 +20,29 @@ export async function invalidate(
   const typed = [...new Set(await typedKeys(stage, words, options))];
   if (typed.length === 0) throw new UsageError("Name what to invalidate, on the command line or with --file.");
   if (options.tag) {
-    return publish(
-      stage,
-      { tags: checkTags(typed) },
-      { tags: typed.length },
-      `Invalidated ${count(typed.length, "tag")}`,
+    const through = await (await stage.admin()).invalidateTags(typed);
+    return outcomeOf(stage, through, { tags: typed.length }, `Invalidated ${count(typed.length, "tag")}`);
+  }
+  const report = (source: string, keys: number, through: Route) =>
+    outcomeOf(stage, through, { source, keys }, `Invalidated ${count(keys, "key")} of ${source}`);
+  const loader = options.loader?.trim();
+  if (loader !== undefined) {
+    return report(
+      sourceOfLoader(loader),
+      typed.length,
+      await (await stage.admin()).invalidateLoaderKeys(loader, typed),
     );
   }
-  const report = (source: string, keys: number, invalidation: Invalidation) =>
-    publish(stage, invalidation, { source, keys }, `Invalidated ${count(keys, "key")} of ${source}`);
-  if (options.loader !== undefined) {
-    const source = sourceOfLoader(options.loader.trim());
-    return report(source, typed.length, { keys: typed.map((id) => ({ source, id })) });
-  }
   const table = await DescribedTable.of(stage, options);
-  const changes = [...new Set(typed.map((key) => table.idOf(key)))].map((id) => ({ key: table.keys.attributesOf(id) }));
-  return report(table.source, changes.length, await invalidationOf(table.shape, changes));
+  const ids = [...new Set(typed.map((key) => table.idOf(key)))];
+  return report(sourceOfTable(table.name), ids.length, await (await stage.admin()).invalidateItems(table, ids));
 }
 
 export async function clear(stage: Stage, options: TableOption & LoaderOption): Promise<Outcome> {
-  const invalidation =
-    options.loader === undefined
-      ? invalidationOfAll(await DescribedTable.of(stage, options).then(({ shape }) => shape))
-      : { sources: [sourceOfLoader(options.loader.trim())] };
-  const [source] = invalidation.sources ?? [];
+  const what = options.loader?.trim() ?? (await DescribedTable.of(stage, options));
+  const source = typeof what === "string" ? sourceOfLoader(what) : sourceOfTable(what.name);
+  const admin = await stage.admin();
   await stage.terminal.confirm(`Clear ${source} in ${stage.name}? Each of its keys will be loaded again.`);
-  return publish(stage, invalidation, { source }, `Cleared ${source}`);
+  const through = await (typeof what === "string" ? admin.clearLoader(what) : admin.clearTable(what));
+  return outcomeOf(stage, through, { source }, `Cleared ${source}`);
 }

@@ -1,7 +1,5 @@
 import { paginateScan } from "@aws-sdk/client-dynamodb";
-import { catchUp } from "../../../cache/src/admin/peek.ts";
-import type { Duration } from "../../../cache/src/duration.ts";
-import type { Source } from "../../../cache/src/read/source.ts";
+import type { Duration } from "../../../cache/src/index.ts";
 import { DescribedTable, type KeyOptions, typedKeys } from "../described-table.ts";
 import { count, type Outcome, UsageError } from "../outcome.ts";
 import type { Stage } from "../stage.ts";
@@ -33,25 +31,13 @@ export async function warm(
   if (typed.length === 0 && !scan) throw new UsageError("Name the keys to warm, or pass --file or --scan.");
   const table = await DescribedTable.of(stage, options);
   const named = typed.map((key) => table.idOf(key));
-  const core = await stage.join();
-  if (!(await catchUp(core)))
+  const admin = await stage.admin();
+  if (await admin.isBypassed())
     throw new Error("The cache is bypassed, so nothing would be stored. Turn that off first.");
   const ids = [...new Set([...named, ...(scan ? await scanIds(stage, table, scan) : [])])];
 
-  table.open(core, { ttl });
-  const source = core.sources.get(table.source) as Source<unknown>;
-  const progress = stage.terminal.progress("Warming", ids.length);
-  await source.warm(ids, {
-    perSecond,
-    onProgress(done) {
-      // The read path would carry on without Redis, reading the table for nothing.
-      if (stage.events.some(({ type }) => type === "breaker")) {
-        throw new Error(`Redis failed after about ${count(done, "key")}. Run it again: it skips what is cached.`);
-      }
-      progress(done);
-    },
-  });
-  const { loads } = core.counters;
+  const onProgress = stage.terminal.progress("Warming", ids.length);
+  const loads = await admin.warm(table, ids, { ttl, perSecond, onProgress });
   return {
     data: { table: table.name, keys: ids.length, loaded: loads },
     lines: [`Warmed ${count(ids.length, "key")} of ${table.name}; ${loads} had to be read from the table.`],

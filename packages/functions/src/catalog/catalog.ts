@@ -56,8 +56,11 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
     tableName,
     products,
     readPage,
+    /** The client that a tool has brought for another stage than the environment's. */
+    client: cacheOptions.dynamo,
     /** A consistent read that bypasses the cache. */
-    readStored: async (id: string): Promise<Item | undefined> => (await import("./dynamo.ts")).getItem(tableName, id),
+    readStored: async (id: string): Promise<Item | undefined> =>
+      (await import("./dynamo.ts")).getItem(tableName, id, cacheOptions.dynamo),
     /** Products can be read and written without it. */
     hasStockTable: stockTableName !== undefined,
     stockTable,

@@ -82,7 +82,7 @@ export async function reattachCounter(catalog: Catalog, item: Item, former?: str
 
 /** The link is read first. If the product is missing after that, the counter cannot be a newer product's. */
 export async function endCounterIfDeleted(catalog: Catalog, id: string): Promise<void> {
-  const linked = await (await links()).readLink(catalog.stockTable(), id);
+  const linked = await (await links()).readLink(catalog, id);
   if (linked && !(await catalog.readStored(id))) await endCounter(catalog, linked);
 }
 
@@ -100,7 +100,7 @@ export function countableStock(item: Item): number | undefined {
 async function namesOf(catalog: Catalog, item: Item): Promise<Names> {
   const named = counterOf(item);
   if (named && catalog.linkedCounters.get(named)) return { name: named, linked: named };
-  const linked = await (await links()).readLink(catalog.stockTable(), String(item.id));
+  const linked = await (await links()).readLink(catalog, String(item.id));
   if (named && named === linked) catalog.linkedCounters.set(named, true);
   if (!named || !linked || named === linked) return { name: linked ?? named, linked };
   // An old copy of the item names a counter that is gone. One that is there was made by a release without links.
@@ -112,7 +112,7 @@ async function handOver(catalog: Catalog, name: string, replacement: number | un
   const { id } = namingCounter(name);
   catalog.linkedCounters.delete(name);
   const stored = existing(id, await catalog.readStored(id));
-  if ((await (await links()).readLink(catalog.stockTable(), id)) !== name) return stored;
+  if ((await (await links()).readLink(catalog, id)) !== name) return stored;
 
   const stockOf = (item: Item): number => {
     const stock = countableStock(item) ?? replacement;
@@ -148,7 +148,7 @@ async function nameInProduct(
 
 async function relink(catalog: Catalog, id: string, from: string | undefined, to: string | undefined): Promise<void> {
   if (from) catalog.linkedCounters.delete(from);
-  await (await links()).changeLink(catalog.stockTable(), id, { from, to });
+  await (await links()).changeLink(catalog, id, { from, to });
 }
 
 /** A product that is made again owes nothing to the one before it. */

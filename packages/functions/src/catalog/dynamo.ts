@@ -13,9 +13,9 @@ export function inTime(ms = TIMEOUT_MS): { abortSignal: AbortSignal } {
   return { abortSignal: AbortSignal.timeout(ms) };
 }
 
-export async function getItem(TableName: string, id: string): Promise<Item | undefined> {
+export async function getItem(TableName: string, id: string, client = dynamo): Promise<Item | undefined> {
   const command = new GetItemCommand({ TableName, Key: { id: { S: id } }, ConsistentRead: true });
-  const { Item } = await dynamo.send(command, inTime()).catch(classify(`reading from ${TableName}`));
+  const { Item } = await client.send(command, inTime()).catch(classify(`reading from ${TableName}`));
   return Item && toItem(Item);
 }
 

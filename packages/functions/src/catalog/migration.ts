@@ -47,7 +47,7 @@ async function migratePage(catalog: Catalog, after: string | undefined): Promise
     if (!ID_PATTERN.test(id)) return;
     const item = toItem(attributes);
     const name = counterOf(item);
-    if (name) await changeLink(catalog.stockTable(), id, { from: undefined, to: name });
+    if (name) await changeLink(catalog, id, { from: undefined, to: name });
     await placeInList(catalog.tableName, [{ after: item }]);
   };
   await pMap(page.Items ?? [], migrate, { concurrency: PRODUCTS_AT_ONCE });

@@ -18,24 +18,22 @@ export interface Fields {
 /** Throws if the write must not go ahead on the item as it is now. */
 export type Precondition = (current: Item | undefined) => void;
 
-interface SaveOptions {
-  wait?: boolean;
-  /** Where a counter holds the stock, ignores `fields.stock` instead of refusing the write. */
-  keepReservedStock?: boolean;
-}
+/** Chooses the fields by the item as it is now. `stockIsCounted` says that a counter holds its stock. */
+export type ChooseFields = (current: Item | undefined, stockIsCounted: boolean) => Fields;
 
 /** Sets the given fields and leaves every other attribute alone. Makes the product if they are enough for one. */
 export async function saveProduct(
   catalog: Catalog,
   id: string,
-  fields: Fields,
-  precondition: Precondition,
-  { wait, keepReservedStock }: SaveOptions = {},
+  given: Fields | ChooseFields,
+  { precondition, wait }: { precondition?: Precondition; wait?: boolean },
 ): Promise<{ item: Item; created: boolean }> {
   let created = false;
   const decide = async (current: Item | undefined) => {
-    precondition(current);
+    precondition?.(current);
     created = current === undefined;
+    const counted = current && (await countedStock(catalog, current));
+    const fields = typeof given === "function" ? given(current, counted !== undefined) : given;
     if (created && REQUIRED.some((field) => fields[field] === undefined)) {
       throw new Problem(404, `${missing(id)}; making one takes name, price and stock`);
     }
@@ -43,8 +41,7 @@ export async function saveProduct(
     if (created && catalog.hasStockTable) await endCounterIfDeleted(catalog, id);
 
     const { stock: _counted, ...others } = fields;
-    const counted = current && (await countedStock(catalog, current));
-    if (counted && !keepReservedStock) checkStockUnchanged(id, counted, fields);
+    if (counted) checkStockUnchanged(id, counted, fields);
     const changes = Object.fromEntries(
       Object.entries(counted ? others : fields).map(([field, value]) => [field, value ?? undefined]),
     );

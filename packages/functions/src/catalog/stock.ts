@@ -84,12 +84,13 @@ async function setPlainStock(
   condition: ConditionOptions<Stock>,
 ): Promise<boolean> {
   const handedOver = new Error("handed over");
+  const precondition = (current: Item | undefined): void => {
+    if (!current) throw new Problem(404, missing(id));
+    if (counterOf(current)) throw handedOver;
+    check(condition, plainStock(current));
+  };
   try {
-    await saveProduct(catalog, id, { stock }, (current) => {
-      if (!current) throw new Problem(404, missing(id));
-      if (counterOf(current)) throw handedOver;
-      check(condition, plainStock(current));
-    });
+    await saveProduct(catalog, id, { stock }, { precondition });
     return true;
   } catch (error) {
     if (error === handedOver) return false;

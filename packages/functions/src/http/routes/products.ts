@@ -16,7 +16,7 @@ export function productRoutes(catalog: Catalog): Hono<RouteEnv> {
     const { id: givenId, createTime: _createTime, updateTime: _updateTime, ...fields } = body;
     if (givenId && givenId !== id) throw invalid({ field: "id", detail: "in the body differs from that in the path" });
     if (Object.keys(fields).length === 0) throw invalid({ field: "body", detail: "names no field to change" });
-    const { item, created } = await saveProduct(catalog, id, fields, precondition);
+    const { item, created } = await saveProduct(catalog, id, fields, { precondition });
     return writeResponse(created ? 201 : 200, representProduct(item), created ? locationOf(id) : {});
   }
 

@@ -1,10 +1,10 @@
 import type { EventSourceMappingConfiguration } from "@aws-sdk/client-lambda";
-import { streamMapping } from "../../../cache/src/wiring.ts";
-import type { DescribedTable } from "../described-table.ts";
-import type { Stage } from "../stage.ts";
-import { type Finding, failed, ok, skipped, warning } from "./finding.ts";
+import { type Diagnosis, failed, ok, skipped, warning } from "../../cache/src/admin/index.ts";
+import { streamMapping } from "../../cache/src/wiring.ts";
+import type { DescribedTable } from "./described-table.ts";
+import type { Stage } from "./stage.ts";
 
-function judge(mapping: EventSourceMappingConfiguration): Finding {
+function judge(mapping: EventSourceMappingConfiguration): Diagnosis {
   const name = mapping.FunctionArn?.split(":")[6];
   const faults = [
     mapping.State !== "Enabled" && `is ${mapping.State}`,
@@ -22,9 +22,9 @@ function judge(mapping: EventSourceMappingConfiguration): Finding {
 }
 
 /** Asks Lambda, since only a write to the table could show the wiring by its effect. */
-export async function checkStreamWiring(stage: Stage, { description }: DescribedTable): Promise<Finding> {
+export async function checkStreamWiring(stage: Stage, { description, streamed }: DescribedTable): Promise<Diagnosis> {
   const { endpoints, namespace } = stage.target;
-  if (!description.StreamSpecification?.StreamEnabled) return skipped("the table has no stream");
+  if (!streamed) return skipped("the table has no stream");
   if (endpoints.dynamo && !endpoints.lambda)
     return skipped("DynamoDB has an endpoint of its own, and no Lambda API is beside it");
   const sdk = await import("@aws-sdk/client-lambda").catch(() => undefined);
@@ -32,7 +32,7 @@ export async function checkStreamWiring(stage: Stage, { description }: Described
 
   const client = new sdk.LambdaClient(stage.awsSettings("lambda"));
   try {
-    const findings: Finding[] = [];
+    const diagnoses: Diagnosis[] = [];
     const pages = sdk.paginateListEventSourceMappings({ client }, { EventSourceArn: description.LatestStreamArn });
     let others = 0;
     for await (const { EventSourceMappings = [] } of pages) {
@@ -41,11 +41,11 @@ export async function checkStreamWiring(stage: Stage, { description }: Described
         const { Environment } = await client.send(
           new sdk.GetFunctionConfigurationCommand({ FunctionName: mapping.FunctionArn }),
         );
-        if (Environment?.Variables?.UNSTALE_NAMESPACE?.trim() === namespace) findings.push(judge(mapping));
+        if (Environment?.Variables?.UNSTALE_NAMESPACE?.trim() === namespace) diagnoses.push(judge(mapping));
         else others++;
       }
     }
-    const best = findings.find(({ status }) => status === "ok") ?? findings[0];
+    const best = diagnoses.find(({ status }) => status === "ok") ?? diagnoses[0];
     if (best) return best;
     if (others === 0) return failed("no function reads the table's stream");
     return warning(`no function that reads the stream has UNSTALE_NAMESPACE=${namespace}. Is it set in code?`);
