@@ -1,3 +1,5 @@
+import { GetItemCommand, ScanCommand } from "@aws-sdk/client-dynamodb";
+import { sdkClient } from "./attached.ts";
 import { cacheAside } from "../../packages/demo/src/traffic/cache-aside.ts";
 import type { Cloud } from "./cloud.ts";
 import { Container } from "./container.ts";
@@ -9,7 +11,7 @@ export type App = ReturnType<ReturnType<typeof unstaleApp>>;
 /** Starts the application in a new container. */
 export type Deploy = (cloud: Cloud, container: Container) => App;
 
-/** A table and five loaders, which between them use every way to cache and to invalidate. */
+/** A table, an attached client and some loaders, which between them use every way to cache and to invalidate. */
 export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) {
   return (cloud: Cloud, container: Container) => {
     const { world, scenario, history } = cloud;
@@ -34,13 +36,14 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
     });
     const cache = new Cache(settings, {
       runtime: container.runtime,
-      redis: [cloud.redisPort(container)],
+      redis: (cloud.healed ? scenario.shardLists.at(-1) : world.chance.pick(scenario.shardLists)).map((server) => cloud.redisPort(container, server)),
       dynamo: new LazyPort(async () => cloud.dynamoPort(container)),
       queue: new LazyPort(async () => cloud.queuePort(container)),
     });
 
     const policy = {
       ttl: `${scenario.ttlMs}ms`,
+      memoryTtl: `${Math.min(scenario.ttlMs, scenario.memoryTtlMs)}ms`,
       maxAge: `${4 * scenario.ttlMs}ms`,
       refreshAfter: scenario.refreshAfterMs ? `${scenario.refreshAfterMs}ms` : undefined,
       extendOnRead: scenario.extendOnRead,
@@ -53,35 +56,76 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
       cloud.askOrigin(container, () => ({ id, stamp: latest(source, id) }));
     const rateOf = (id: string) => latest("rates", id) && { stamp: latest("rates", id) };
 
+    const tableLeaseMs = cloud.healed ? undefined : world.chance.pick(scenario.tableLeasesMs);
+    const lease = tableLeaseMs === undefined ? undefined : (`${tableLeaseMs}ms` as const);
     const items = cache.table({
       ...policy,
+      lease,
       name: "items",
       key: ["id"],
       stream: scenario.stream,
       // A high rate keeps the bitmap small. With so few keys it still refuses nearly every absent one.
       filter: scenario.filter && { falsePositiveRate: 0.3 },
       pinned: scenario.pinned ? [{ id: "k0" }] : [],
-      invalidates: scenario.invalidates ? ({ id, category }) => [`item:${id}`, `category:${category}`] : undefined,
+      invalidates: scenario.invalidates ? ({ category }) => [`category:${category}`] : undefined,
     });
+    const rates = cache.loader({
+      ...policy,
+      name: "rates",
+      tags: ["rates"],
+      pinned: scenario.pinned ? ["k0"] : [],
+      load: (id) => cloud.askOrigin(container, () => rateOf(id)),
+      loadMany: (ids) => cloud.askOrigin(container, () => ids.map(rateOf)),
+    });
+    // A value that is built from others lists them as `parts`, and has no tags.
+    const baskets = cache.loader({
+      ...policy,
+      name: "baskets",
+      async load(list) {
+        const ids = list.split("+");
+        const found = await items.getMany(ids.map((id) => ({ id })));
+        await cloud.askOrigin(container, () => undefined);
+        return { parts: ids.map((id, i) => ["items", id, found[i]?.stamp]) };
+      },
+    });
+    const total = (list: string) =>
+      cache.getOrSet(`total:${list}`, async () => {
+        const [id] = list.split("+");
+        const [{ parts }, rate] = await Promise.all([baskets.get(list), rates.get(id)]);
+        return { parts: [...parts, ["rates", id, rate?.stamp]] };
+      });
+    const db = scenario.attached ? sdkClient(cloud.dynamoPort(container).send) : undefined;
+    const indexes = world.chance.happens(scenario.toldOfIndex) ? { byCategory: { key: ["category"] } } : undefined;
+    if (db) cache.attach(db, { tables: { items: { key: ["id"], stream: scenario.stream, lease, indexes } } });
+
     return {
       container,
       troubles,
       cache,
       items,
-      rates: cache.loader({
+      rates,
+      baskets,
+      total,
+      db,
+      /** Built from reads that go past the cache: one item, or with the key "all" the whole table. */
+      reports: cache.loader({
         ...policy,
-        name: "rates",
-        tags: ["rates"],
-        pinned: scenario.pinned ? ["k0"] : [],
-        load: (id) => cloud.askOrigin(container, () => rateOf(id)),
-        loadMany: (ids) => cloud.askOrigin(container, () => ids.map(rateOf)),
+        name: "reports",
+        async load(id) {
+          const input = { TableName: "items", ConsistentRead: true };
+          if (id !== "all") {
+            const { Item } = await db.send(new GetItemCommand({ ...input, Key: { id: { S: id } } }));
+            return { parts: [["items", id, stampOf(Item)]] };
+          }
+          const { Items } = await db.send(new ScanCommand(input));
+          return { parts: ["k0", "k1"].map((one) => ["items", one, stampOf(Items.find((item) => item.id.S === one))]) };
+        },
       }),
       quotes: cache.loader({ ...policy, name: "quotes", tags: ({ id }) => [`quote:${id}`], load: always("quotes") }),
       lists: cache.loader({ ...policy, name: "lists", tags: ({ id }) => [`category:${id}`], load: always("lists") }),
       pages: cache.loader({
         ...policy,
         name: "pages",
-        tags: ({ id }) => [`item:${id}`],
         load: async (id) => ({ id, stamp: (await items.get({ id }))?.stamp }),
       }),
       probes: cache.loader({

@@ -1,3 +1,4 @@
+import { ownRoute } from "./attached.ts";
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { RedisServer } from "../../packages/local/src/redis/server.ts";
 import type { Container } from "./container.ts";
@@ -26,13 +27,16 @@ export interface Message {
 
 export class OriginError extends Error {}
 
-const OUTCOMES = /^(refresh|offer|claimed|busy|filtered|failed|stored|lost)$/;
+const OUTCOMES = /^(refresh|offer|claimed|busy|filtered|failed|unshared|stored|refused|right|wrong|lagging|lost)\b/;
+const REDIS_SERVERS = 3;
 
 /** The services, and each container's ports to them. */
 export class Cloud {
   readonly world: World;
   readonly scenario: Scenario;
   readonly history: History;
+  readonly servers: readonly VirtualRedis[];
+  /** The first of them. */
   readonly redis: VirtualRedis;
   readonly table: MemoryTable;
   readonly control: MemoryTable;
@@ -41,6 +45,9 @@ export class Cloud {
   readonly changes: Change[] = [];
   readonly messages = new Set<Message>();
   readonly downUntil = { redis: 0, redisForWriters: 0, origin: 0, queue: 0, stream: 0 };
+  readonly serverDownUntil = Array<number>(REDIS_SERVERS).fill(0);
+  /** The end of a pause in the traffic. */
+  quietUntil = 0;
   healed = false;
   readonly #links: Record<"redis" | "table" | "queue" | "origin", Link>;
 
@@ -48,8 +55,10 @@ export class Cloud {
     this.world = world;
     this.scenario = scenario;
     this.history = new History(world);
-    this.redis = new VirtualRedis(server, world);
+    this.servers = Array.from({ length: REDIS_SERVERS }, (_, database) => new VirtualRedis(server, world, database));
+    [this.redis] = this.servers;
     this.table = new MemoryTable(world, "items");
+    this.table.indexed = () => this.#itemsAsOf(world.now - world.chance.upTo(scenario.indexLagMs));
     this.control = new MemoryTable(world, "control");
     this.#links = {
       redis: new Link(world, "redis", scenario.redisWeather),
@@ -96,15 +105,15 @@ export class Cloud {
     return answer;
   }
 
-  redisPort(from: Container) {
+  redisPort(from: Container, server = 0) {
     const { world } = this;
     const onlyWrites = /^(writer|stream)/.test(from.name);
     const observe = this.#observer();
     const run = async (script: string, keys: readonly string[], args: readonly string[]) => {
       world.count("redis calls");
       try {
-        const reply = await this.redis.eval(script, keys, args);
-        world.trace?.(`redis: ${from.name} ${`${keys.slice(1)} ${args}`.slice(0, 500)} -> ${`${reply}`.slice(0, 400)}`);
+        const reply = await this.servers[server].eval(script, keys, args);
+        world.trace?.(`redis${server}: ${from.name} ${`${keys.slice(1)} ${args}`.slice(0, 500)} -> ${`${reply}`.slice(0, 400)}`);
         return reply;
       } catch (error) {
         if (/OOM/.test(`${error}`)) world.count("redis: refused as full");
@@ -113,9 +122,10 @@ export class Cloud {
       }
     };
     return {
+      address: `redis${server}`,
       eval: (script: string, keys: readonly string[], args: readonly string[]) => {
         const { redis, redisForWriters } = this.downUntil;
-        if (this.healed || world.now >= Math.max(from.cutOffUntil, redis, onlyWrites ? redisForWriters : 0)) {
+        if (this.healed || world.now >= Math.max(from.cutOffUntil, this.serverDownUntil[server], redis, onlyWrites ? redisForWriters : 0)) {
           return this.#links.redis.call(from, () => run(script, keys, args)).then(observe);
         }
         const hangs = world.chance.happens(0.5);
@@ -133,8 +143,12 @@ export class Cloud {
         const isControl = input.TableName === "control";
         const onChange = isControl ? () => {} : this.recorder(this.errand.getStore());
         const table = isControl ? this.control : this.table;
-        return this.#links.table.call(from, () => table.serve(operation, input, onChange));
+        return this.#links.table.call(from, () => table.serve(operation, input, onChange)).then((output) => {
+          if (isControl) this.#observeControl(from, input, output.Item ?? output.Attributes);
+          return output;
+        });
       },
+      preview: ownRoute,
       close() {},
     };
   }
@@ -159,23 +173,38 @@ export class Cloud {
     };
   }
 
+  #itemsAsOf(time: number) {
+    const items = new Map(this.table.items);
+    for (const { id, before } of this.changes.filter(({ at }) => at > time).reverse()) items.set(id, before);
+    return [...items.values()].filter((item) => item !== undefined);
+  }
+
+  #observeControl(from: Container, input, item = {}): void {
+    const { world } = this;
+    world.trace?.(`control: ${from.name} ${input.UpdateExpression ? "left" : "read"} ${JSON.stringify(item).replace(/"|\{"\w+":|\}/g, "")}`);
+    for (const name of Object.keys(item)) {
+      const [state] = /^(lapsed|lapses|keys|sources|tidied|settling)/.exec(name) ?? [];
+      if (state && input.UpdateExpression) world.count(`control item: ${state}`);
+    }
+  }
+
   /** Counts the protocol's rare turns, as one container's replies show them. No verdict depends on this. */
   #observer() {
     const { world } = this;
-    let newest = { epoch: "", seq: 0 };
+    let newest = { epoch: "", proofCount: 0 };
     return (reply: unknown) => {
-      const [, result] = reply;
-      if (!Array.isArray(result) || !Array.isArray(result[2])) return reply;
-      const [status, records, results] = result;
-      const [epoch, seq] = status.split(" ");
-      const behind = epoch === newest.epoch ? Number(seq) - newest.seq : undefined;
-      if (behind === undefined && newest.epoch) world.count("reply: new epoch");
-      if (behind !== undefined && behind < 0) world.count("reply: late");
-      else newest = { epoch, seq: Number(seq) };
-      if (behind && behind > records.length) world.count("reply: gap in the log");
-      if (behind && behind > 64 && records.length > 64 * 24) world.count("reply: older pages of the log");
-      if (records.includes("b".repeat(20))) world.count("reply: voided bucket");
-      for (const result of new Set(results)) if (OUTCOMES.test(`${result}`)) world.count(`reply: ${result}`);
+      const [, result] = reply ?? [];
+      if (!Array.isArray(result) || !Array.isArray(result[0])) return reply;
+      const [results, , , shared, cursor, log] = result;
+      if (shared.length > 2) world.count("reply: hot entries");
+      for (const word of new Set(results.map((one) => OUTCOMES.exec(one)?.[0]))) if (word) world.count(`reply: ${word}`);
+      if (!cursor) return reply;
+      const [epoch, , , proofCount] = cursor.split(" ");
+      if (epoch !== newest.epoch && newest.epoch) world.count("reply: new epoch");
+      if (epoch === newest.epoch && log === "gap") world.count("reply: gap in the log");
+      if (epoch === newest.epoch && Number(proofCount) < newest.proofCount) world.count("reply: late");
+      else newest = { epoch, proofCount: Number(proofCount) };
+      if (log.length > 64 * 24) world.count("reply: older pages of the log");
       return reply;
     };
   }

@@ -9,7 +9,7 @@ import { Writes } from "./writes.ts";
 // Races that are written out, because the promise covers them only in part or because chance rarely finds them.
 
 function actors(cloud: Cloud, fleet: Fleet) {
-  const writes = new Writes(cloud, fleet, new Keys(cloud));
+  const writes = new Writes(cloud, new Keys(cloud));
   const as = (role: string, act) => fleet.app(role).container.invoke(() => act(fleet.app(role)));
   return {
     as,

@@ -16,6 +16,8 @@ export class MemoryTable {
   /** Until then it refuses some calls, and leaves parts of batches unprocessed. */
   throttledUntil = 0;
   throttledShare = 0;
+  /** What the global index `byCategory` holds just now. */
+  indexed: () => Attributes[] = () => [];
   readonly #world: World;
   readonly #name: string;
   readonly #appliedTokens = new Set<string>();
@@ -39,7 +41,10 @@ export class MemoryTable {
 
   #run(operation: string, input, onChange: OnChange): object {
     const batch = input.RequestItems?.[this.#name];
-    if (/Get|Scan/.test(operation) && !(batch ?? input).ConsistentRead) this.#unsupported("an inconsistent read");
+    // Only an attached client's own request, which the cache has passed on, may be one.
+    if (/Get|Scan/.test(operation) && !(batch ?? input).ConsistentRead && input.ReturnConsumedCapacity) {
+      this.#unsupported("an inconsistent read");
+    }
     switch (operation) {
       case "GetItem":
         return { Item: this.items.get(input.Key.id.S) };
@@ -56,7 +61,15 @@ export class MemoryTable {
         return { UnprocessedItems: { [this.#name]: left } };
       }
       case "Scan":
-        return this.#scan(input);
+        return input.TotalSegments ? this.#scan(input) : { Items: [...this.items.values()] };
+      case "Query": {
+        const Items = this.indexed().filter(({ category }) => category?.S === input.ExpressionAttributeValues[":c"].S);
+        return { Items, Count: Items.length, ScannedCount: Items.length };
+      }
+      case "DescribeTable": {
+        const keyedBy = (AttributeName: string) => ({ KeySchema: [{ AttributeName, KeyType: "HASH" }] });
+        return { Table: { ...keyedBy("id"), GlobalSecondaryIndexes: [{ IndexName: "byCategory", ...keyedBy("category") }] } };
+      }
       case "PutItem":
       case "UpdateItem":
       case "DeleteItem": {
@@ -76,7 +89,7 @@ export class MemoryTable {
 
   #transact({ TransactItems, ClientRequestToken }, onChange: OnChange): object {
     if (TransactItems.length > 1) this.#unsupported("a transaction of several items");
-    if (this.#appliedTokens.has(ClientRequestToken)) return {};
+    if (ClientRequestToken && this.#appliedTokens.has(ClientRequestToken)) return {};
     const [[kind, input]] = Object.entries(TransactItems[0]);
     if (!this.#holds(input, this.items.get((input.Key ?? input.Item).id.S))) {
       const CancellationReasons = [{ Code: "ConditionalCheckFailed" }];
@@ -107,14 +120,19 @@ export class MemoryTable {
   #updated(input, before: Attributes | undefined): Attributes {
     const { UpdateExpression, ExpressionAttributeNames: names, ExpressionAttributeValues: values } = input;
     const item = { ...before, ...input.Key };
-    for (const clause of UpdateExpression.split(/ (?=SET |REMOVE |ADD )/)) {
-      const [, verb, actions = ""] = /^(SET|REMOVE|ADD) (.*)/.exec(clause) ?? this.#unsupported(clause);
-      for (const action of actions.split(",")) {
-        const [path, value] = action.trim().split(/[ =]+/);
+    for (const clause of UpdateExpression.split(/ (?=SET |REMOVE |ADD |DELETE )/)) {
+      const [, verb, actions = ""] = /^(SET|REMOVE|ADD|DELETE) (.*)/.exec(clause) ?? this.#unsupported(clause);
+      for (const action of actions.split(/,(?![^(]*\))/)) {
+        const [path] = action.trim().split(/[ =]+/);
         const name = names?.[path] ?? path;
+        const value = values?.[/:\w+/.exec(action)?.[0]];
+        const members = new Set(item[name]?.SS);
         if (verb === "REMOVE") delete item[name];
-        else if (verb === "SET") item[name] = values[value] ?? this.#unsupported(action);
-        else item[name] = { N: String(Number(item[name]?.N ?? 0) + Number(values[value].N)) };
+        else if (!value) this.#unsupported(action);
+        else if (verb === "SET") item[name] = (action.includes("if_not_exists") && item[name]) || value;
+        else if (value.N) item[name] = { N: String(Number(item[name]?.N ?? 0) + Number(value.N)) };
+        else item[name] = { SS: [...members[verb === "ADD" ? "union" : "difference"](new Set(value.SS))] };
+        if (item[name]?.SS?.length === 0) delete item[name];
       }
     }
     return item;

@@ -1,15 +1,18 @@
+import { watch } from "./reads.ts";
 import type { Cloud } from "./cloud.ts";
 import type { MemoryTable } from "./dynamo.ts";
 import type { Fleet } from "./fleet.ts";
 import type { Fault } from "./scenario.ts";
 
 /** More records than the log's head holds, so that a lagging container needs the older pages. */
-const MANY_KEYS = Array.from({ length: 70 }, (_, i) => `other${i}`);
+const MANY_KEYS = Array.from({ length: 100 }, (_, i) => `other${i}`);
 
 export async function injectFault(cloud: Cloud, fleet: Fleet, fault: Fault): Promise<void> {
-  const { world, redis, downUntil } = cloud;
+  const { world, scenario, downUntil } = cloud;
   const { chance } = world;
-  const ms = chance.upTo(chance.pick([300, 1500, 4000]));
+  const server = chance.pick(scenario.shardLists.flat());
+  const redis = cloud.servers[server];
+  const ms = chance.upTo(chance.pick([300, 1500, 4000, 9000]));
   const until = world.now + ms;
   const { container } = chance.pick(fleet.running);
   const evict = (pattern: RegExp) =>
@@ -26,7 +29,8 @@ export async function injectFault(cloud: Cloud, fleet: Fleet, fault: Fault): Pro
   const faults: Record<Fault, () => unknown> = {
     evictAny: () => evict(/./),
     evictHead: () => evict(/:head$/),
-    evictEntry: () => evict(/:(table|loader|mark)[/:]/),
+    evictWatches: () => evict(/:(watches|facts)$/),
+    evictEntry: () => evict(/:(entry:|mark:|journal|hot)/),
     evictFilter: () => evict(/:filter:/),
     flush: () => world.instantly(() => redis.flush()),
     async full() {
@@ -35,11 +39,17 @@ export async function injectFault(cloud: Cloud, fleet: Fleet, fault: Fault): Pro
     },
     async logGap() {
       const { container, probes } = fleet.app(chance.pick(fleet.servers));
-      await container.invoke(() => probes.invalidate(MANY_KEYS, { wait: false }).catch(() => {}));
-      if (chance.happens(0.7)) await evict(/:log$/);
+      await container
+        .invoke(async () => {
+          await watch(probes, MANY_KEYS);
+          await probes.invalidate(MANY_KEYS, { wait: false });
+        })
+        .catch(() => {});
+      if (chance.happens(0.7)) await evict(/:(log|proofs):/);
     },
     cutOne: () => Object.assign(container, { cutOffUntil: until }),
     cutWriters: () => down("redisForWriters"),
+    cutShard: () => cloud.serverDownUntil.splice(server, 1, until),
     cutAll: () => down("redis"),
     throttle: () => throttle(cloud.table, chance.pick([0.3, 1])),
     controlDown: () => throttle(cloud.control, 1),
@@ -51,6 +61,6 @@ export async function injectFault(cloud: Cloud, fleet: Fleet, fault: Fault): Pro
     clockStep: () => container.stepWallClock(chance.pick([-1, 1]) * chance.pick([ms, 3_600_000])),
   };
   world.count(`fault: ${fault}`);
-  world.trace?.(`fault: ${fault} (${container.name}, ${ms.toFixed()} ms)`);
+  world.trace?.(`fault: ${fault} (${container.name}, redis${server}, ${ms.toFixed()} ms)`);
   await faults[fault]();
 }

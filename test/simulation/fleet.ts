@@ -40,7 +40,9 @@ export class Fleet {
   /** For an invalidation that nobody waited for: it is owed after the wait that a write would have made. */
   oweLater(duties: readonly Duty[], viaOutbox: boolean): void {
     const { world, scenario } = this.#cloud;
-    const waitMs = Math.max(...scenario.leasesMs) + (viaOutbox ? Math.max(...scenario.trustsMs) : 0) + MARGIN_MS;
+    const waitsOutTrust = viaOutbox || scenario.shardLists.length > 1;
+    const leaseMs = Math.max(...scenario.leasesMs, ...scenario.tableLeasesMs);
+    const waitMs = leaseMs + (waitsOutTrust ? Math.max(...scenario.trustsMs) : 0) + MARGIN_MS;
     world.after(waitMs, () => {
       for (const duty of duties) duty();
     });

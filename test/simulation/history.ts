@@ -40,6 +40,7 @@ export interface Change {
   readonly before: Attributes | undefined;
   readonly after: Attributes | undefined;
   readonly duty: Duty;
+  readonly at: number;
 }
 
 export const stampOf = (item: Attributes | undefined) => item && Number(item.stamp?.N);
@@ -48,6 +49,7 @@ export const stampOf = (item: Attributes | undefined) => item && Number(item.sta
 export class History {
   readonly #world: World;
   readonly #versions = new Map<string, Map<string, Versions>>();
+  readonly #categories = new Map<number | undefined, string>();
   #stamps = 0;
 
   constructor(world: World) {
@@ -78,16 +80,33 @@ export class History {
     const duty = () => {
       for (const one of duties) one();
     };
-    return { id, before, after, duty };
+    if (after) this.#categories.set(stampOf(after), after.category.S);
+    return { id, before, after, duty, at: this.#world.now };
+  }
+
+  count(reading): void {
+    const world = this.#world;
+    world.count("reads");
+    world.count(reading.stale ? "answer: marked stale" : `answer: ${reading.tier}`);
+    if (reading.roundTrip === false) world.count("answer: with no round trip");
+    if (reading.value === undefined) world.count("answer: absent");
+  }
+
+  /** Every key's floor, for a read whose keys are known only from its answer. */
+  floors(): Map<Versions, number> {
+    return new Map([...this.#versions.values()].flatMap((byId) => [...byId.values()].map((one) => [one, one.floor] as const)));
+  }
+
+  /** A page of the index leaves an item out rightly if it has been absent, or in another category, since `floor`. */
+  judgeAbsenceFromPage(reader: string, versions: Versions, floor: number, category: string): void {
+    if (versions.stamps.slice(floor).some((stamp) => this.#categories.get(stamp) !== category)) return;
+    this.#world.fail(`stale read: ${reader} got a page of ${category} without ${versions.name}, which the index has`);
   }
 
   /** `floor` is the key's floor when the read began. An answer marked stale must still be one that the key once had. */
   judge(reader: string, versions: Versions, floor: number, stamp: number | undefined, reading): void {
     const world = this.#world;
     const version = versions.stamps.lastIndexOf(stamp);
-    world.count("reads");
-    world.count(reading.stale ? "answer: marked stale" : `answer: ${reading.tier}`);
-    if (stamp === undefined) world.count("answer: absent");
     if (version >= (reading.stale ? 0 : floor)) return;
     world.fail(
       `${version < 0 ? "invented value" : "stale read"}: ${reader} got ${stamp ?? "absence"} for ${versions.name} ` +

@@ -1,13 +1,10 @@
-import { readFile } from "node:fs/promises";
 import { createRequire } from "node:module";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { compileFunction } from "node:vm";
 import { build } from "esbuild";
-
-const SOURCE = join(import.meta.dirname, "../../packages/cache/src");
-
-/** Replaces a piece of one source file. In `find`, a space stands for any white space or none. */
-export type Edit = readonly [file: string, find: string, replacement: string];
+import { collect } from "../../packages/cache/collect-lua.ts";
+import { ownRoute } from "./attached.ts";
+import { applyEdit, type Edit, librarySources, SOURCE } from "./edits.ts";
 
 export type Library = Pick<typeof import("../../packages/cache/src/cache.ts"), "Cache"> &
   Pick<typeof import("../../packages/cache/src/settings.ts"), "resolveSettings"> &
@@ -16,12 +13,12 @@ export type Library = Pick<typeof import("../../packages/cache/src/cache.ts"), "
     readonly date: { now: () => number };
   };
 
-function rewrite(source: string, [file, find, replacement]: Edit): string {
-  const escaped = find.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const pattern = new RegExp(escaped.replaceAll(" ", "\\s*"), "g");
-  const matches = source.match(pattern)?.length ?? 0;
-  if (matches !== 1) throw new Error(`a mutant must match once, but ${file} has ${matches} of: ${find}`);
-  return source.replace(pattern, replacement);
+/** The file that the bundle takes in place of one of its own. */
+function editedFile(edit: Edit): { path: string; contents: string } {
+  const { path, contents } = applyEdit(edit);
+  if (!path.endsWith(".lua")) return { path, contents };
+  const read = (other: string) => (other === path ? contents : librarySources().get(other));
+  return { path: join(dirname(path), "modules.ts"), contents: collect(dirname(path), read) };
 }
 
 /**
@@ -29,11 +26,11 @@ function rewrite(source: string, [file, find, replacement]: Edit): string {
  * of them finishes at a time of its own.
  */
 export async function loadLibrary(edit?: Edit): Promise<Library> {
-  const editedPath = edit && join(SOURCE, edit[0]);
-  const contents = edit && rewrite(await readFile(editedPath, "utf8"), edit);
+  const { path: editedPath, contents } = edit ? editedFile(edit) : {};
+  await ownRoute();
   const { outputFiles } = await build({
     stdin: {
-      contents: ["cache", "settings", "aws/ports"].map((name) => `export * from "./${name}.ts";`).join(""),
+      contents: ["cache", "settings", "dynamo/ports"].map((name) => `export * from "./${name}.ts";`).join(""),
       resolveDir: SOURCE,
     },
     bundle: true,
@@ -41,7 +38,7 @@ export async function loadLibrary(edit?: Edit): Promise<Library> {
     format: "cjs",
     platform: "node",
     logLevel: "silent",
-    external: ["@aws-sdk/*", "@upstash/redis", "bloom-filters", "lru-cache"],
+    external: ["./audit.ts", "@aws-sdk/*", "@upstash/redis", "bloom-filters", "lru-cache"],
     supported: { "dynamic-import": false },
     define: { "Date.now": "simulatedDate.now" },
     plugins: [

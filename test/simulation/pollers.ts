@@ -131,7 +131,7 @@ export class Pollers {
         return { outcome: "failed" };
       });
       world.count(`rebuild: ${result === KILLED ? "killed" : result.outcome}`);
-      await world.sleep(world.chance.upTo(2 * scenario.rebuildEveryMs));
+      await world.sleep(Math.max(cloud.quietUntil - world.now, world.chance.upTo(2 * scenario.rebuildEveryMs)));
     }
   }
 }

@@ -1,3 +1,5 @@
+import { BatchGetItemCommand, GetItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
+import { stampOf } from "./history.ts";
 import type { App } from "./app.ts";
 import { type Cloud, OriginError } from "./cloud.ts";
 import { mustServeEveryRequest, type Read } from "./scenario.ts";
@@ -11,7 +13,8 @@ const EXPECTED_CODES = ["UNAVAILABLE", "OVERLOADED", "INVALIDATION_FAILED", "CON
 
 /** A request may fail only for a reason that the run gave it. */
 export function judgeFailure({ world, scenario }: Cloud, error): void {
-  const expected = error instanceof OriginError || EXPECTED_CODES.includes(error?.code);
+  const fromSdk = error?.$metadata !== undefined || error?.message === "socket hang up";
+  const expected = error instanceof OriginError || fromSdk || EXPECTED_CODES.includes(error?.code);
   if (!expected || mustServeEveryRequest(scenario)) world.fail(`failed request: ${error?.stack}`);
   world.count(`failure: ${error?.code ?? "the origin's own"}`);
 }
@@ -57,8 +60,66 @@ export async function checkedRead(cloud: Cloud, app: App, source: string, ids: r
       `${app.container.name}: ${versions[i].name} = ${stamp} (${reading.tier}, since ${startedAt.toFixed(1)})`,
     );
     if (reading.tier === "filter" && world.now === startedAt) world.count("answer: own copy of the filter");
+    history.count(reading);
     history.judge(app.container.name, versions[i], floors[i], stamp, reading);
   }
+}
+
+/** Reads a value that lists what it was built from, and has each of those parts judged. */
+export async function checkedParts(cloud: Cloud, { container }: App, read: () => Promise<object>): Promise<void> {
+  const { world, history } = cloud;
+  const floors = history.floors();
+  const startedAt = world.now;
+  const reading = await read();
+  world.trace?.(`${container.name}: ${reading.value.parts.join(" ")} (${reading.tier}, since ${startedAt.toFixed(1)})`);
+  history.count(reading);
+  for (const [source, id, stamp] of reading.value.parts) {
+    const versions = history.of(source, id);
+    history.judge(container.name, versions, floors.get(versions) ?? 0, stamp, reading);
+  }
+}
+
+/** A page of the global index may be as old as the index itself could be, and no older. */
+export async function checkedIndexPage(cloud: Cloud, { container, db }: App, category: string): Promise<void> {
+  const { world, history, scenario, changes } = cloud;
+  const ids = Array.from({ length: scenario.keys }, (_, i) => `k${i}`);
+  const indexed = changes.filter(({ at }) => at <= world.now - scenario.indexLagMs);
+  const floors = ids.map((id) => Math.min(history.of("items", id).floor, indexed.filter((change) => change.id === id).length));
+  const { Items } = await db.send(
+    new QueryCommand({
+      TableName: "items",
+      IndexName: "byCategory",
+      KeyConditionExpression: "category = :c",
+      ExpressionAttributeValues: { ":c": { S: category } },
+    }),
+  );
+  const reading = { tier: "an index page", value: Items };
+  history.count(reading);
+  for (const [i, id] of ids.entries()) {
+    const item = Items.find((one) => one.id.S === id);
+    if (item) history.judge(container.name, history.of("items", id), floors[i], stampOf(item), reading);
+    else history.judgeAbsenceFromPage(container.name, history.of("items", id), floors[i], category);
+  }
+}
+
+/** Reads keys often enough in a row that the container asks to have them watched. */
+export async function watch(view, keys: readonly unknown[]): Promise<void> {
+  for (let reads = 0; reads < 20; reads++) {
+    if ((await view.readMany(keys)).every(({ roundTrip }) => !roundTrip)) return;
+  }
+}
+
+async function throughSdk({ db }: App, ids: readonly string[]) {
+  const Keys = ids.map((id) => ({ id: { S: id } }));
+  const items =
+    ids.length === 1
+      ? [(await db.send(new GetItemCommand({ TableName: "items", Key: Keys[0] }))).Item]
+      : await db.send(new BatchGetItemCommand({ RequestItems: { items: { Keys } } })).then(({ Responses, UnprocessedKeys }) => {
+          if (UnprocessedKeys.items?.Keys.length) throw new OriginError("some keys were left unprocessed");
+          return Responses.items;
+        });
+  const parts = ids.map((id) => ["items", id, stampOf(items.find((item) => item?.id.S === id))]);
+  return { value: { parts }, tier: "an attached client" };
 }
 
 /** One request, which reads a few times in a row as a page would. */
@@ -67,13 +128,22 @@ export async function readRequest(cloud: Cloud, keys: Keys, app: App): Promise<v
   const { chance } = world;
   const read = (source: string, ...ids: string[]) => checkedRead(cloud, app, source, ids);
   const get = () => read("items", keys.any());
+  const parts = (reading: () => Promise<object>) => checkedParts(cloud, app, reading);
+  const basket = () => `${keys.hot()}+${chance.pick(["k1", `new${keys.created}`])}`;
   const ways: Record<Read, () => Promise<void>> = {
     get,
     getMany: () => read("items", keys.any(), keys.any(), keys.any()),
     flood: () => (scenario.filter && chance.happens(0.01) ? read("items", ...FLOOD) : get()),
     rate: () => (chance.happens(0.7) ? read("rates", keys.hot()) : read("rates", keys.hot(), keys.hot())),
     quote: () => read("quotes", keys.hot()),
-    page: () => (scenario.invalidates ? read("pages", keys.any()) : get()),
+    page: () => read("pages", keys.any()),
+    basket: () => parts(() => app.baskets.read(basket())),
+    // `getOrSet` does not say whether its answer is marked stale.
+    total: () => scenario.staleIfError ? get() : parts(async () => ({ value: await app.total(basket()), tier: "getOrSet" })),
+    attachedGet: () => (app.db ? parts(() => throughSdk(app, [keys.any()])) : get()),
+    attachedBatch: () => (app.db ? parts(() => throughSdk(app, [...new Set([keys.any(), keys.any()])])) : get()),
+    indexPage: () => (app.db ? checkedIndexPage(cloud, app, chance.pick(CATEGORIES)) : get()),
+    report: () => (app.db ? parts(() => app.reports.read(chance.pick(["all", keys.hot()]))) : get()),
     list: () => (scenario.invalidates ? read("lists", chance.pick(CATEGORIES)) : get()),
     async warm() {
       if (!chance.happens(0.03)) return get();

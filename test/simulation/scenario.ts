@@ -1,6 +1,6 @@
 import { Chance } from "./world.ts";
 
-export const READS = ["get", "getMany", "flood", "rate", "quote", "page", "list", "warm"] as const;
+export const READS = ["get", "getMany", "flood", "rate", "quote", "page", "list", "warm", "basket", "total", "attachedGet", "attachedBatch", "indexPage", "report"] as const;
 export const WRITES = [
   "put",
   "create",
@@ -16,10 +16,14 @@ export const WRITES = [
   "rateByTag",
   "rateByClear",
   "quoteByTag",
+  "attachedPut",
+  "attachedUpdate",
+  "attachedDelete",
+  "attachedBatch",
 ] as const;
 
 /** These make some call to Redis fail, or make it forget the terms that containers have announced. */
-const REDIS_FAULTS = ["evictAny", "evictHead", "flush", "full", "cutOne", "cutWriters", "cutAll"] as const;
+const REDIS_FAULTS = ["evictAny", "evictHead", "evictWatches", "flush", "full", "cutOne", "cutWriters", "cutShard", "cutAll"] as const;
 const ORIGIN_FAULTS = ["throttle", "controlDown", "originDown", "freeze"] as const;
 const OTHER_FAULTS = ["evictEntry", "evictFilter", "logGap", "kill", "clockStep", "queueDown", "streamDown"] as const;
 
@@ -41,6 +45,14 @@ export const CALM: Weather = { stall: 0, longestStallMs: 0, loss: 0, repeat: 0 }
 
 export type Scenario = ReturnType<typeof draw>;
 
+const ONE = [[0]];
+const THREE = [[0, 1, 2]];
+const SHARD_LISTS: number[][][] = [
+  ...[ONE, ONE, ONE, ONE, ONE, THREE, THREE, THREE, THREE, [[0, 1]]],
+  [[0, 1], [0, 1, 2]],
+  [[1, 0], [0, 2], [0, 1]],
+];
+
 function draw(chance: Chance) {
   // Each run has only some of the features and faults: with all at once, one's repairs would hide another's damage.
   const subset = <T>(items: readonly T[]) => chance.some(items, chance.pick([0.25, 0.5, 0.9]));
@@ -50,15 +62,21 @@ function draw(chance: Chance) {
     loss: chance.pick([0, 0, 0.005, 0.05]),
     repeat: chance.pick([0, 0.01, 0.1]),
   });
-  // Losing Redis in the middle of a change of settings is a stated limit, so those runs only slow it down.
-  const mixedTerms = chance.happens(0.15);
+  const controlTable = chance.happens(0.85);
+  const mixedTerms = chance.happens(0.2);
+  // Without a control table, Redis alone knows the terms in use. Losing it then is a stated limit.
+  const redisMustLast = mixedTerms && !controlTable;
+  const pauses = chance.happens(0.15);
   const soundOrigin = chance.happens(0.3);
   const stream = chance.happens(0.6);
   const filter = stream && chance.happens(0.6);
   const reads: Read[] = ["get", ...subset(READS)];
   const writes: Write[] = [chance.pick(WRITES), ...subset(WRITES)];
   return {
-    spanMs: 6000,
+    /** Traffic comes in this many bursts, with a pause between them that can outlast a watch or a term. */
+    bursts: pauses ? 4 : 1,
+    longestPauseMs: chance.pick([12_000, 200_000, 700_000]),
+    spanMs: pauses ? 1800 : chance.pick([6000, 6000, 14_000]),
     keys: chance.pick([1, 2, 4]),
     lambdas: chance.pick([0, 2, 5]),
     servers: chance.pick([1, 2, 3]),
@@ -70,12 +88,12 @@ function draw(chance: Chance) {
     writes: filter ? ([...writes, "create", "create"] as Write[]) : writes,
     faults: subset<Fault>([
       ...OTHER_FAULTS,
-      ...(mixedTerms ? [] : REDIS_FAULTS),
+      ...(redisMustLast ? [] : REDIS_FAULTS),
       ...(soundOrigin ? [] : ORIGIN_FAULTS),
     ]),
     withoutWaiting: chance.pick([0, 0.2]),
 
-    redisWeather: mixedTerms ? { ...weather(), longestStallMs: 110, loss: 0 } : weather(),
+    redisWeather: redisMustLast ? { ...weather(), longestStallMs: 110, loss: 0 } : weather(),
     tableWeather: soundOrigin ? CALM : weather(),
     originFailures: soundOrigin ? 0 : chance.pick([0, 0.02, 0.3]),
     originMs: chance.pick([5, 60, 1200]),
@@ -83,7 +101,16 @@ function draw(chance: Chance) {
     leasesMs: mixedTerms ? [30, 100, 400] : [chance.pick([20, 100, 100, 300])],
     trustsMs: mixedTerms ? [500, 2000] : [chance.pick([400, 2000])],
     memoryItems: chance.pick([2, 6, 1000, 1000]),
-    controlTable: chance.happens(0.85),
+    memoryTtlMs: chance.pick([3000, 180_000, 180_000]),
+    /** A container gives its table one of these leases, in place of its cache's. */
+    tableLeasesMs: chance.pick([[], [], [], [0], redisMustLast ? [] : [0, 50, 600]]) as number[],
+    controlTable,
+    /** Each container takes one of these lists of Redis servers. Once the faults end, all take the last. */
+    shardLists: controlTable ? chance.pick(SHARD_LISTS) : [[0]],
+    attached: controlTable && chance.happens(0.25),
+    /** The share of containers that are told of the global index. */
+    toldOfIndex: chance.pick([1, 0.6]),
+    indexLagMs: chance.pick([0, 300, 2900]),
     queue: chance.happens(0.5),
     stream,
     streamView: chance.pick(["NEW_AND_OLD_IMAGES", "NEW_AND_OLD_IMAGES", "NEW_IMAGE", "KEYS_ONLY"]),
@@ -104,7 +131,11 @@ function draw(chance: Chance) {
 
 /** Everything about a run that is fixed before it starts. `focus` overrides what the seed chose. */
 export function scenarioFor(seed: number, focus: Partial<Scenario> = {}): Scenario {
-  return { ...draw(new Chance(seed)), ...focus };
+  const scenario = { ...draw(new Chance(seed)), ...focus };
+  // A change of shards while the control table cannot be reached is a stated limit.
+  if (scenario.shardLists.length === 1) return scenario;
+  const faults = scenario.faults.filter((fault) => fault !== "controlDown" && fault !== "freeze");
+  return { ...scenario, faults, tableWeather: CALM };
 }
 
 /** Whether all that can go wrong is something that must not fail a request. */

@@ -4,16 +4,16 @@ import { Cloud } from "./cloud.ts";
 import { injectFault } from "./faults.ts";
 import { Fleet } from "./fleet.ts";
 import { Pollers } from "./pollers.ts";
-import { checkedRead, Keys, readRequest } from "./reads.ts";
+import { checkedRead, Keys, readRequest, watch } from "./reads.ts";
 import { type Scenario, scenarioFor } from "./scenario.ts";
 import { World } from "./world.ts";
 import { Writes } from "./writes.ts";
 
 const CLIENTS_PER_SERVER = 3;
 /** Longer than any stall, freeze or wait that began before the healing. */
-const SETTLE_MS = 4500;
+const SETTLE_MS = 9500;
 const DRAIN_WITHIN_MS = 900_000;
-const RECOVER_WITHIN_MS = 10_000;
+const RECOVER_WITHIN_MS = 15_000;
 
 export interface Run {
   readonly server: RedisServer;
@@ -27,7 +27,8 @@ export interface Run {
 export async function play(run: Run, story: (cloud: Cloud, fleet: Fleet) => Promise<void>): Promise<World> {
   const world = new World(run.seed, run.print);
   const cloud = new Cloud(world, scenarioFor(run.seed, run.focus), run.server);
-  await Promise.all([cloud.redis.fill(false), cloud.redis.flush()]);
+  await cloud.redis.fill(false);
+  for (const server of cloud.servers) await server.flush();
   await world.run(() => story(cloud, new Fleet(cloud, run.deploy)));
   cloud.errand.disable();
   return world;
@@ -38,9 +39,20 @@ export function simulate(run: Run): Promise<World> {
   return play(run, async (cloud, fleet) => {
     const { world, scenario } = cloud;
     const keys = new Keys(cloud);
-    const writes = new Writes(cloud, fleet, keys);
+    const writes = new Writes(cloud, keys);
     const pollers = new Pollers(cloud, fleet);
-    await traffic(cloud, fleet, keys, writes);
+    for (let i = 0; i < scenario.keys; i++) for (const { duty } of writes.outside(`k${i}`)) duty();
+    const requests: Promise<unknown>[] = [];
+    for (let burst = 1; burst <= scenario.bursts; burst++) {
+      requests.push(...traffic(cloud, fleet, keys, writes));
+      await world.sleep(scenario.spanMs);
+      cloud.quietUntil = world.now + (burst < scenario.bursts ? world.chance.upTo(scenario.longestPauseMs) : 0);
+      await world.sleep(cloud.quietUntil - world.now);
+    }
+    await cloud.heal();
+    await Promise.all(requests);
+    // A deployment has ended, and all containers have its shards and its leases.
+    if (scenario.shardLists.length + scenario.tableLeasesMs.length > 1) for (const { container } of fleet.running) container.kill();
 
     await world.sleep(SETTLE_MS);
     for (const giveUpAt = world.now + DRAIN_WITHIN_MS; !pollers.idle; await world.sleep(500)) {
@@ -54,14 +66,16 @@ export function simulate(run: Run): Promise<World> {
   });
 }
 
-async function traffic(cloud: Cloud, fleet: Fleet, keys: Keys, writes: Writes): Promise<void> {
+/** Starts one burst. Returns promises for its end, and for that of all its requests. */
+function traffic(cloud: Cloud, fleet: Fleet, keys: Keys, writes: Writes): Promise<unknown>[] {
   const { world, scenario } = cloud;
   const { chance } = world;
   const requests: Promise<unknown>[] = [];
+  const endsAt = world.now + scenario.spanMs;
   const every = async (meanMs: number, act: () => unknown) => {
     for (;;) {
-      await world.sleep(Math.min(scenario.spanMs - world.now, -meanMs * Math.log(1 - chance.next())));
-      if (world.now >= scenario.spanMs - 1) return;
+      await world.sleep(Math.min(endsAt - world.now, -meanMs * Math.log(1 - chance.next())));
+      if (world.now >= endsAt - 1) return;
       await act();
     }
   };
@@ -82,7 +96,6 @@ async function traffic(cloud: Cloud, fleet: Fleet, keys: Keys, writes: Writes): 
   };
   const pace = () => scenario.readEveryMs * chance.pick([1, 1, 10]);
 
-  for (let i = 0; i < scenario.keys; i++) for (const { duty } of writes.outside(`k${i}`)) duty();
   const clients = [
     ...fleet.lambdas.map((role) => every(pace(), () => (chance.happens(0.01) ? write(role) : read(role)))),
     ...fleet.servers.map((role) => every(pace() / CLIENTS_PER_SERVER, () => void requests.push(read(role)))),
@@ -94,20 +107,23 @@ async function traffic(cloud: Cloud, fleet: Fleet, keys: Keys, writes: Writes): 
       requests.push(injectFault(cloud, fleet, chance.pick(scenario.faults)));
     }),
   ];
-  await world.sleep(scenario.spanMs);
-  await cloud.heal();
-  await Promise.all(clients);
-  await Promise.all(requests);
+  return [Promise.all(clients).then(() => Promise.all(requests))];
 }
 
-/** Each container must be back to answering from Redis, then from memory, and from the filter if there is one. */
+/** Each container must be back to answering from Redis, then from memory alone, and from the filter if there is one. */
 async function expectRecovery(cloud: Cloud, fleet: Fleet): Promise<void> {
   const { world, scenario } = cloud;
   const witness = fleet.app("witness");
   const giveUpAt = world.now + RECOVER_WITHIN_MS;
   const ids = [...new Set(cloud.changes.map(({ id }) => id))].slice(-8);
+  const roles = [...fleet.lambdas, ...fleet.servers];
+  const settling = () => cloud.control.items.get("simulation:outbox")?.settling;
+  do {
+    await world.sleep(300);
+    await witness.container.invoke(() => witness.probes.getMany([..."abcdefghijkl"]));
+  } while (settling() && world.now < giveUpAt);
   if (scenario.filter) await witness.container.invoke(() => witness.items.rebuildFilter({ force: true }));
-  let ailing = [...fleet.lambdas, ...fleet.servers];
+  let ailing = roles;
   for (let round = 0; ailing.length > 0; round++) {
     if (world.now > giveUpAt) return world.fail(`no recovery: ${ailing} still do without a tier`);
     const probe = `probe${round}`;
@@ -116,7 +132,9 @@ async function expectRecovery(cloud: Cloud, fleet: Fleet): Promise<void> {
       ailing.map((role) => {
         const { container, probes, items } = fleet.app(role);
         return container.invoke(async () => {
-          if ((await probes.read(probe)).tier !== "redis" || (await probes.read(probe)).tier !== "memory") return false;
+          if ((await probes.read(probe)).tier !== "redis") return false;
+          await watch(probes, [probe]);
+          if ((await probes.read(probe)).roundTrip) return false;
           return !scenario.filter || (await items.read({ id: probe })).tier === "filter";
         });
       }),
@@ -124,7 +142,7 @@ async function expectRecovery(cloud: Cloud, fleet: Fleet): Promise<void> {
     ailing = ailing.filter((_, i) => !recovered[i]);
     await world.sleep(100);
   }
-  for (const role of [...fleet.lambdas, ...fleet.servers]) {
+  for (const role of roles) {
     const app = fleet.app(role);
     await app.container.invoke(() => checkedRead(cloud, app, "items", ids));
     // Keeps within the smallest load budget.

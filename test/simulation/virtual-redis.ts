@@ -22,7 +22,7 @@ local redis = setmetatable({call = function(name, ...)
   elseif name == 'SET' or name:find('EXPIRE') or name:find('TTL') or name:find('EX$') then
     error('the simulation has no virtual time for this ' .. name)
   else
-    if name == 'DEL' then for _, gone in ipairs({...}) do live(gone, 0) end end
+    if name == 'DEL' or name == 'UNLINK' then for _, gone in ipairs({...}) do live(gone, 0) end end
     if name == 'RENAME' then lives[#lives + 1] = {value, key} end
     return real(name, ...)
   end
@@ -31,15 +31,18 @@ return {(function() ${script.replace(/^#!.*/, "")}
 end)() or false, lives}`;
 }
 
+const selected = new WeakMap<RedisServer, number>();
 const loadedScripts = new WeakMap<RedisServer, Map<string, unknown>>();
 
-/** A real Redis on the world's clock. Call it only from an action of the world, so that calls never overlap. */
+/** One database of a real Redis, on the world's clock. Call it only from an action of the world, so that calls never overlap. */
 export class VirtualRedis {
   readonly #server: RedisServer;
   readonly #world: World;
+  readonly #database: number;
   #expiries = new Map<string, number>();
 
-  constructor(server: RedisServer, world: World) {
+  constructor(server: RedisServer, world: World, database: number) {
+    this.#database = database;
     this.#server = server;
     this.#world = world;
   }
@@ -50,7 +53,8 @@ export class VirtualRedis {
     const expired: string[] = [];
     for (const [key, at] of this.#expiries) if (at < time) expired.push(key);
     // Outside the script, because a script that has written once is no longer refused by a full Redis.
-    const [, reply] = await Promise.all([
+    const [, , reply] = await Promise.all([
+      this.#select(),
       expired.length > 0 && this.evict(expired),
       this.#server.command("EVALSHA", sha, keys.length, ...keys, ...args, time),
     ]);
@@ -64,17 +68,18 @@ export class VirtualRedis {
   }
 
   async keys(): Promise<string[]> {
+    await this.#select();
     return ((await this.#server.command("KEYS", "*")) as string[]).sort();
   }
 
   async evict(keys: readonly string[]): Promise<void> {
     for (const key of keys) this.#expiries.delete(key);
-    if (keys.length > 0) await this.#server.command("DEL", ...keys);
+    if (keys.length > 0) await Promise.all([this.#select(), this.#server.command("DEL", ...keys)]);
   }
 
   async flush(): Promise<void> {
     this.#expiries.clear();
-    await this.#server.flush();
+    await Promise.all([this.#select(), this.#server.command("FLUSHDB")]);
   }
 
   fill(full: boolean): Promise<void> {
@@ -91,6 +96,12 @@ export class VirtualRedis {
       await Promise.all(keys.map((key, i) => this.#server.command("RESTORE", key, 0, dumps[i] as Buffer)));
       this.#expiries = expiries;
     };
+  }
+
+  #select(): Promise<unknown> | undefined {
+    if (selected.get(this.#server) === this.#database) return undefined;
+    selected.set(this.#server, this.#database);
+    return this.#server.command("SELECT", this.#database);
   }
 
   async #load(script: string): Promise<string> {

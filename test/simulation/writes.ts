@@ -1,6 +1,7 @@
+import { BatchWriteItemCommand, DeleteItemCommand, PutItemCommand, UpdateItemCommand } from "@aws-sdk/client-dynamodb";
+import { KILLED } from "./container.ts";
 import type { App } from "./app.ts";
 import type { Cloud, Errand } from "./cloud.ts";
-import type { Fleet } from "./fleet.ts";
 import type { Change, Duty } from "./history.ts";
 import { CATEGORIES, judgeFailure, type Keys } from "./reads.ts";
 import type { Write } from "./scenario.ts";
@@ -17,29 +18,32 @@ interface TableWrite extends Errand {
 /** Makes the writes, tells the history when each is owed, and holds the library to what it said of them. */
 export class Writes {
   readonly #cloud: Cloud;
-  readonly #fleet: Fleet;
   readonly #keys: Keys;
   readonly #tableWrites: TableWrite[] = [];
 
-  constructor(cloud: Cloud, fleet: Fleet, keys: Keys) {
+  constructor(cloud: Cloud, keys: Keys) {
     this.#cloud = cloud;
-    this.#fleet = fleet;
     this.#keys = keys;
   }
 
   async request(app: App): Promise<void> {
     const { world, scenario } = this.#cloud;
-    const kind = world.chance.pick(scenario.writes);
-    const wait = !world.chance.happens(scenario.withoutWaiting);
-    const outboxed = app.troubles.outbox;
+    const drawn = world.chance.pick(scenario.writes);
+    const kind = drawn.startsWith("attached") && !app.db ? "put" : drawn;
+    const wait = kind.startsWith("attached") || !world.chance.happens(scenario.withoutWaiting);
+    const waitsBefore = app.cache?.stats().writesWaited;
     try {
       world.trace?.(`${app.container.name}: ${kind} begins`);
       const duties = await this.#write(app, kind, { wait });
       world.trace?.(`${app.container.name}: ${kind} returns${wait ? "" : " without waiting"}`);
       world.count("writes");
       world.count(`write: ${kind}`);
-      if (wait) for (const duty of duties) duty();
-      else this.#fleet.oweLater(duties, app.troubles.outbox > outboxed);
+      if (wait && app.cache?.stats().writesWaited === waitsBefore) world.count("write: had no need to wait");
+      const owe = () => {
+        for (const duty of duties) duty();
+      };
+      if (wait) owe();
+      else world.spawn(async () => (await app.container.invoke(() => app.cache.settled())) === KILLED || owe());
     } catch (error) {
       if (error?.code === "CONDITION_FAILED" || error?.code === "NOT_FOUND") world.count(`refused: ${error.code}`);
       else judgeFailure(this.#cloud, error);
@@ -133,7 +137,28 @@ export class Writes {
         return behindItsBack(newRate(), rates.clear(options));
       case "quoteByTag":
         return behindItsBack([history.of("quotes", id).add(item.stamp)], cache.invalidateTag(`quote:${id}`, options));
+      default:
+        return this.#throughSdk(app, kind, item);
     }
+  }
+
+  /** The SDK's own retries may apply such a write twice, so only its visibility is judged. */
+  async #throughSdk({ db }: App, kind: Write, { id, stamp, category }): Promise<Duty[]> {
+    const [TableName, Key] = ["items", { id: { S: id } }];
+    const Item = { ...Key, stamp: { N: String(stamp) }, born: { N: String(stamp) }, category: { S: category } };
+    const update = {
+      UpdateExpression: "SET stamp = :s, category = :c",
+      ExpressionAttributeValues: { ":s": Item.stamp, ":c": Item.category },
+    };
+    const command = {
+      attachedPut: () => new PutItemCommand({ TableName, Item }),
+      attachedUpdate: () => new UpdateItemCommand({ TableName, Key, ...update }),
+      attachedDelete: () => new DeleteItemCommand({ TableName, Key }),
+      attachedBatch: () => new BatchWriteItemCommand({ RequestItems: { items: [{ PutRequest: { Item } }] } }),
+    }[kind]();
+    const errand: Errand = { changes: [] };
+    await this.#cloud.errand.run(errand, () => db.send(command));
+    return errand.changes.map(({ duty }) => duty);
   }
 
   async #toTable(kind: Write, ids: readonly string[], call: () => Promise<unknown>): Promise<Duty[]> {

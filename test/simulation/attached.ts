@@ -1,0 +1,47 @@
+import { DynamoDBClient, GetItemCommand } from "@aws-sdk/client-dynamodb";
+import { dynamoPort } from "../../packages/cache/src/dynamo/dynamo-client.ts";
+
+const TRIES = 3;
+
+/** The real SDK, whose requests go to `send` instead of a socket. It tries again at once, since its pauses are real time. */
+export function sdkClient(send: (operation: string, input: object) => Promise<object>): DynamoDBClient {
+  const reply = (statusCode: number, body: object) => ({
+    response: { statusCode, headers: {}, body: Buffer.from(JSON.stringify(body)) },
+  });
+  return new DynamoDBClient({
+    region: "us-east-1",
+    endpoint: "http://127.0.0.1:9",
+    credentials: { accessKeyId: "simulation", secretAccessKey: "simulation" },
+    defaultsMode: "legacy",
+    retryStrategy: {
+      async retry(next, request) {
+        for (let tries = 1; ; tries++) {
+          try {
+            return await next(request);
+          } catch (error) {
+            if (tries === TRIES || error.name === "UnstaleError") throw error;
+          }
+        }
+      },
+    },
+    requestHandler: {
+      handle: ({ headers, body }) =>
+        send(headers["x-amz-target"].split(".")[1], JSON.parse(new TextDecoder().decode(body))).then(
+          (output) => reply(200, output),
+          (error) => (error.$metadata ? reply(400, { __type: error.name }) : Promise.reject(error)),
+        ),
+    },
+  });
+}
+
+let preview: ReturnType<ReturnType<typeof dynamoPort>["preview"]> | undefined;
+
+/** Where the cache's own client points. The first call also has the SDK load all that it loads lazily, in real time. */
+export function ownRoute() {
+  preview ??= (async () => {
+    const client = sdkClient(async () => ({}));
+    await client.send(new GetItemCommand({ TableName: "items", Key: {} }));
+    return dynamoPort(client).preview("control");
+  })();
+  return preview;
+}
