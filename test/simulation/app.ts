@@ -1,6 +1,6 @@
 import { GetItemCommand, ScanCommand } from "@aws-sdk/client-dynamodb";
-import { sdkClient } from "./attached.ts";
 import { cacheAside } from "../../packages/demo/src/traffic/cache-aside.ts";
+import { sdkClient } from "./attached.ts";
 import type { Cloud } from "./cloud.ts";
 import { Container } from "./container.ts";
 import { stampOf } from "./history.ts";
@@ -36,7 +36,9 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
     });
     const cache = new Cache(settings, {
       runtime: container.runtime,
-      redis: (cloud.healed ? scenario.shardLists.at(-1) : world.chance.pick(scenario.shardLists)).map((server) => cloud.redisPort(container, server)),
+      redis: (cloud.healed ? scenario.shardLists.at(-1) : world.chance.pick(scenario.shardLists)).map((server) =>
+        cloud.redisPort(container, server),
+      ),
       dynamo: new LazyPort(async () => cloud.dynamoPort(container)),
       queue: new LazyPort(async () => cloud.queuePort(container)),
     });

@@ -1,6 +1,6 @@
-import { ownRoute } from "./attached.ts";
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { RedisServer } from "../../packages/local/src/redis/server.ts";
+import { ownRoute } from "./attached.ts";
 import type { Container } from "./container.ts";
 import { MemoryTable, type OnChange } from "./dynamo.ts";
 import { type Change, type Duty, History, stampOf } from "./history.ts";
@@ -113,7 +113,9 @@ export class Cloud {
       world.count("redis calls");
       try {
         const reply = await this.servers[server].eval(script, keys, args);
-        world.trace?.(`redis${server}: ${from.name} ${`${keys.slice(1)} ${args}`.slice(0, 500)} -> ${`${reply}`.slice(0, 400)}`);
+        world.trace?.(
+          `redis${server}: ${from.name} ${`${keys.slice(1)} ${args}`.slice(0, 500)} -> ${`${reply}`.slice(0, 400)}`,
+        );
         return reply;
       } catch (error) {
         if (/OOM/.test(`${error}`)) world.count("redis: refused as full");
@@ -125,7 +127,10 @@ export class Cloud {
       address: `redis${server}`,
       eval: (script: string, keys: readonly string[], args: readonly string[]) => {
         const { redis, redisForWriters } = this.downUntil;
-        if (this.healed || world.now >= Math.max(from.cutOffUntil, this.serverDownUntil[server], redis, onlyWrites ? redisForWriters : 0)) {
+        if (
+          this.healed ||
+          world.now >= Math.max(from.cutOffUntil, this.serverDownUntil[server], redis, onlyWrites ? redisForWriters : 0)
+        ) {
           return this.#links.redis.call(from, () => run(script, keys, args)).then(observe);
         }
         const hangs = world.chance.happens(0.5);
@@ -141,12 +146,15 @@ export class Cloud {
     return {
       send: (operation: string, input) => {
         const isControl = input.TableName === "control";
+        if (isControl && from.lacksControl) return Promise.reject(new Error("socket hang up"));
         const onChange = isControl ? () => {} : this.recorder(this.errand.getStore());
         const table = isControl ? this.control : this.table;
-        return this.#links.table.call(from, () => table.serve(operation, input, onChange)).then((output) => {
-          if (isControl) this.#observeControl(from, input, output.Item ?? output.Attributes);
-          return output;
-        });
+        return this.#links.table
+          .call(from, () => table.serve(operation, input, onChange))
+          .then((output) => {
+            if (isControl) this.#observeControl(from, input, output.Item ?? output.Attributes);
+            return output;
+          });
       },
       preview: ownRoute,
       close() {},
@@ -181,7 +189,9 @@ export class Cloud {
 
   #observeControl(from: Container, input, item = {}): void {
     const { world } = this;
-    world.trace?.(`control: ${from.name} ${input.UpdateExpression ? "left" : "read"} ${JSON.stringify(item).replace(/"|\{"\w+":|\}/g, "")}`);
+    world.trace?.(
+      `control: ${from.name} ${input.UpdateExpression ? "left" : "read"} ${JSON.stringify(item).replace(/"|\{"\w+":|\}/g, "")}`,
+    );
     for (const name of Object.keys(item)) {
       const [state] = /^(lapsed|lapses|keys|sources|tidied|settling)/.exec(name) ?? [];
       if (state && input.UpdateExpression) world.count(`control item: ${state}`);
@@ -197,7 +207,8 @@ export class Cloud {
       if (!Array.isArray(result) || !Array.isArray(result[0])) return reply;
       const [results, , , shared, cursor, log] = result;
       if (shared.length > 2) world.count("reply: hot entries");
-      for (const word of new Set(results.map((one) => OUTCOMES.exec(one)?.[0]))) if (word) world.count(`reply: ${word}`);
+      for (const word of new Set(results.map((one) => OUTCOMES.exec(one)?.[0])))
+        if (word) world.count(`reply: ${word}`);
       if (!cursor) return reply;
       const [epoch, , , proofCount] = cursor.split(" ");
       if (epoch !== newest.epoch && newest.epoch) world.count("reply: new epoch");

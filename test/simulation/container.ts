@@ -12,6 +12,8 @@ export class Container {
   readonly runtime: Runtime;
   /** Until when its calls to Redis fail. */
   cutOffUntil = 0;
+  /** Its calls to the control table fail. */
+  lacksControl = false;
   dead = false;
   readonly #world: World;
   readonly #freezesWhenIdle: boolean;

@@ -1,163 +1,378 @@
-import type { Cloud } from "./cloud.ts";
-import type { Container } from "./container.ts";
-import type { MemoryTable } from "./dynamo.ts";
-import type { Fleet } from "./fleet.ts";
-import { CATEGORIES, checkedRead, Keys } from "./reads.ts";
-import { play, type Run } from "./simulate.ts";
-import { Writes } from "./writes.ts";
+import { CATEGORIES, checkedIndexPage, checkedParts, checkedRead } from "./reads.ts";
+import { FOREVER, story } from "./stage.ts";
 
 // Races that are written out, because the promise covers them only in part or because chance rarely finds them.
 
-function actors(cloud: Cloud, fleet: Fleet) {
-  const writes = new Writes(cloud, new Keys(cloud));
-  const as = (role: string, act) => fleet.app(role).container.invoke(() => act(fleet.app(role)));
-  return {
-    as,
-    writes,
-    read: (role: string, source = "items") => as(role, (app) => checkedRead(cloud, app, source, ["k0"])),
-    write: (role: string) => as(role, (app) => writes.request(app)),
-  };
-}
-
-/** Resolves once the table has served its next call, whose reply then waits for the container to thaw. */
-function freezeAfterNextCall(table: MemoryTable, container: Container, ms: number): Promise<void> {
-  const { serve } = table;
-  return new Promise((resolve) => {
-    table.serve = (...call) => {
-      table.serve = serve;
-      container.pause(ms);
-      resolve();
-      return table.serve(...call);
-    };
-  });
-}
-
 /** Redis goes back to before a write that the reader has seen, and then takes `laterWrites` others. */
-export function rollback(laterWrites: number) {
-  return (run: Run) =>
-    play(run, async (cloud, fleet) => {
-      const { world, redis } = cloud;
-      const { as, read, write } = actors(cloud, fleet);
-      await write("writer");
-      await read("reader");
-      const goBack = await world.instantly(() => redis.snapshot());
-      await write("writer");
-      await read("reader");
-      await world.instantly(goBack);
-      for (let i = 0; i < laterWrites; i++) await as("newcomer", ({ probes }) => probes.invalidate("other"));
-      await world.sleep(500);
-      await read("reader");
-      await read("latecomer");
-    });
-}
+export const rollback = (laterWrites: number) =>
+  story(async ({ cloud, world, as, read, write, sleep }) => {
+    await write("writer");
+    await read("reader");
+    const goBack = await world.instantly(() => cloud.redis.snapshot());
+    await write("writer");
+    await read("reader");
+    await world.instantly(goBack);
+    for (let i = 0; i < laterWrites; i++) await as("newcomer", ({ probes }) => probes.invalidate("other"));
+    await sleep(150);
+    await read("reader");
+    await read("latecomer");
+  });
+
+/** A failover loses nothing but a watch, so the next write of that key is not logged. */
+export const lostWatch = story(async ({ cloud, world, read, watch, write, sleep }) => {
+  await write("writer");
+  await read("reader");
+  await sleep(50);
+  const goBack = await world.instantly(() => cloud.redis.snapshot());
+  await watch("reader");
+  await world.instantly(goBack);
+  await sleep(150);
+  await write("writer");
+  await read("reader");
+});
+
+/** A value is watched, something is evicted or time passes, and then it is written and read at once. */
+export const watchedThenWritten = ({ source = "items", evicted = /^$/, afterMs = 0 }) =>
+  story(async ({ read, watch, write, evict, keepReading, sleep }) => {
+    await write("writer");
+    await read("loader", source);
+    await watch("reader", source);
+    await evict(evicted);
+    if (afterMs > 0) await sleep(afterMs);
+    if (afterMs > 0) await read("reader", "rates");
+    await write("writer");
+    await read("reader", source);
+    await keepReading("reader", 150, source);
+  });
+
+/** The same for a watch that came with the value's fill: the key is hot, and then expires. */
+export const watchedAtFill = story(async ({ read, write, evict }) => {
+  await write("writer");
+  for (let i = 0; i < 8; i++) {
+    await evict(/:entry:/);
+    await read("reader", "pages");
+  }
+  await write("writer");
+  await read("reader", "pages");
+});
+
+/** A second write returns while the first is still waiting. */
+export const twoWriters = story(async ({ read, watch, write, sleep }) => {
+  await Promise.all([write("first"), write("second")]);
+  await watch("reader");
+  const first = write("first");
+  await sleep(25);
+  await write("second");
+  await read("reader");
+  await first;
+});
+
+/** A container's clock is read before a long freeze, in which its reply waits and its watch runs out. */
+export const watchOutlivedByReply = story(async ({ read, write, freezeAfterScript, sleep }) => {
+  await write("writer");
+  for (let i = 0; i < 4; i++) await read("reader");
+  const granted = freezeAfterScript(/ 3000 0 /, "reader", 4000);
+  const reading = read("reader");
+  await granted;
+  await reading;
+  await sleep(1300);
+  await read("reader", "rates");
+  await write("writer");
+  await read("reader");
+});
+
+/** A lookup is repeated late, and takes a claim again that a write had deleted. */
+export const repeatedClaim = story(async ({ cloud, read, write, freezeAfterCall, freezeAfterScript }) => {
+  await write("writer");
+  await read("loader", "rates");
+  const claimed = freezeAfterScript(/claimant/, "loader", 0);
+  const loaded = freezeAfterCall(cloud.table, "loader", 200);
+  const loading = read("loader");
+  await loaded;
+  await write("writer");
+  await (await claimed)();
+  await loading;
+  await read("reader");
+});
+
+/** A refresh reads what another program wrote, and a write then puts back the very value that Redis holds. */
+export const refreshOfKeptEntry = story(async ({ cloud, as, read, write, writes, freezeAfterCall, sleep }) => {
+  await write("writer");
+  await read("server0");
+  const first = cloud.table.items.get("k0");
+  await sleep(260);
+  writes.outside("k0");
+  const loaded = freezeAfterCall(cloud.table, "server0", 200);
+  const reading = read("server0");
+  await loaded;
+  cloud.table.write("k0", first, cloud.recorder(undefined));
+  const record = {
+    eventSourceARN: "arn:aws:dynamodb:::table/items/stream/1",
+    dynamodb: { Keys: { id: first.id }, NewImage: first },
+  };
+  await as("stream", ({ cache }) => cache.streamHandler()({ Records: [record] }));
+  await reading;
+  await sleep(350);
+  cloud.changes.at(-1).duty();
+  await read("reader");
+});
 
 /** A rebuild scans an empty table. Its record is evicted, a key is written, and a repeat of its first call lands. */
-export function repeatedBeginning(run: Run) {
-  return play(run, async (cloud, fleet) => {
-    const { world, redis } = cloud;
-    const { as, read, write } = actors(cloud, fleet);
-    const evaluate = redis.eval.bind(redis);
-    let beginning: Parameters<typeof evaluate> | undefined;
-    redis.eval = (...call) => {
-      if (call[2][0].includes('"generation"')) beginning ??= call;
-      // The scan is over once its bitmap is sent.
-      if (call[2][0].includes('"offset"')) fleet.app("builder").container.pause(1000);
-      return evaluate(...call);
-    };
-    const rebuilding = as("builder", ({ items }) => items.rebuildFilter());
-    await world.sleep(200);
-    const description = async () => (await redis.keys()).filter((key) => /:filter:\w+$/.test(key));
-    await world.instantly(async () => redis.evict(await description()));
+export const repeatedBeginning = story(async ({ as, read, write, evict, freezeAfterScript }) => {
+  const rebuilding = as("builder", ({ items }) => items.rebuildFilter());
+  const beginAgain = await freezeAfterScript(/"begin"/, "builder", 0);
+  // The scan is over once its bitmap is sent.
+  await freezeAfterScript(/"upload"/, "builder", 1000);
+  await evict(/:filter:\w+$/);
+  await write("writer");
+  await beginAgain();
+  await rebuilding;
+  await read("reader");
+});
+
+/** A container's copy of the filter refuses k0, which is then created: at once, or when the copy's watch has run out. */
+export const filterCopied = (afterMs: number) =>
+  story(async ({ cloud, as, read, write, sleep }) => {
+    await as("builder", ({ items }) => items.rebuildFilter());
+    const absent = Array.from({ length: 120 }, (_, i) => `absent${i}`);
+    await as("reader", (app) => checkedRead(cloud, app, "items", absent));
+    await sleep(afterMs);
     await write("writer");
-    await world.instantly(() => evaluate(...beginning));
-    await rebuilding;
+    await read("reader", "rates");
     await read("reader");
   });
-}
 
-/** A container reads the outbox and is frozen before it renews trust. Meanwhile a writer raises the outbox. */
-export function frozenRenewal(run: Run) {
-  return play(run, async (cloud, fleet) => {
-    const { world, control, scenario } = cloud;
-    const { read, write } = actors(cloud, fleet);
-    const [trustMs] = scenario.trustsMs;
+/** A container reads the control item and is frozen before it uses it. Meanwhile a writer raises the outbox. */
+export const frozenRenewal = (what: "shared" | "own") =>
+  story(async ({ cloud, as, read, write, cut, freezeAfterCall, sleep }) => {
+    const [trustMs] = cloud.scenario.trustsMs;
     await write("writer");
-    await read("reader");
-    await world.sleep(2 * trustMs);
-    const outboxRead = freezeAfterNextCall(control, fleet.app("renewer").container, trustMs);
-    const renewing = read("renewer");
-    await outboxRead;
-    cloud.downUntil.redisForWriters = Number.POSITIVE_INFINITY;
+    await Promise.all([read("reader"), read("renewer")]);
+    cut("writer");
+    // With something in the outbox, the renewer has to renew for everyone.
+    if (what === "shared") await as("writer", ({ probes }) => probes.invalidate("other"));
+    await sleep(2 * trustMs);
+    const itemRead = freezeAfterCall(cloud.control, "renewer", 0.7 * trustMs, what === "shared" ? /Update/ : /Get/);
+    const renewing = read("renewer", "rates");
+    await itemRead;
     await write("writer");
-    await read("reader");
+    await read(what === "shared" ? "reader" : "renewer");
     await renewing;
   });
-}
+
+/** While nobody reads, a write goes to the outbox. The token that it left is gone before the reader looks. */
+export const unappliedOutbox = story(async ({ cloud, read, write, cut }) => {
+  await write("writer");
+  await read("reader");
+  cut("writer");
+  await write("writer");
+  const { token0, lapsed0, ...item } = cloud.control.items.get("simulation:outbox");
+  cloud.control.items.set("simulation:outbox", item);
+  await read("reader");
+});
+
+/**
+ * A container that is cut off reads under a lapse. Then a writer reaches Redis: one that cannot read the control item, or
+ * one that ends the lapse. `afterMs` is how long that container then goes without the control item.
+ */
+export const writeAfterLapse = (how: "untrusted" | "renewed", afterMs = 0) =>
+  story(async ({ cloud, container, read, write, cut, keepReading, sleep }) => {
+    await write("writer");
+    await read("server0");
+    cut("server0");
+    await keepReading("server0", 1500);
+    container(how === "untrusted" ? "writer" : "server0").lacksControl = true;
+    if (how === "renewed") await read("renewer");
+    await sleep(afterMs);
+    for (let i = 0; i < 5; i++) await keepReading("server0", write("writer"));
+  });
+
+/** Redis is down for everyone, the lapse is on record, and a reader keeps each value for a lease. */
+export const writeInLapse = story(async ({ cloud, read, write, keepReading }) => {
+  await write("writer");
+  await read("server0");
+  cloud.downUntil.redis = FOREVER;
+  await keepReading("server0", 1500);
+  for (let i = 0; i < 5; i++) await keepReading("server0", write("writer"));
+});
+
+/** One container is cut off, while another keeps renewing trust and answering. */
+export const cutOffWriter = story(async ({ watch, write, cut, keepReading }) => {
+  await write("writer");
+  await watch("server0");
+  cut("writer");
+  const writing = (async () => {
+    for (let i = 0; i < 6; i++) await write("writer");
+  })();
+  await keepReading("server0", writing);
+});
+
+/** A token is followed at once by a second writer, while Redis is still trusted. */
+export const secondCutOffWriter = story(async ({ read, write, cut, sleep }) => {
+  await Promise.all([write("first"), write("second")]);
+  await read("reader");
+  for (const role of ["first", "second"]) cut(role);
+  const first = write("first");
+  await sleep(600);
+  await write("second");
+  await read("reader");
+  await first;
+});
+
+/** A quiet reader finds a token that is about to become a lapse, and a writer then relies on that lapse. */
+export const readUnderToken = story(async ({ cloud, read, write, cut, sleep }) => {
+  const [trustMs] = cloud.scenario.trustsMs;
+  await write("writer");
+  await Promise.all([read("reader"), read("server0")]);
+  await sleep(2 * trustMs);
+  for (const role of ["server0", "writer"]) cut(role);
+  await read("server0");
+  await sleep(0.9 * trustMs);
+  await read("reader");
+  await sleep(0.15 * trustMs);
+  await write("writer");
+  await read("reader");
+});
+
+/** A reader alone is cut off, `withWatch` or without. Redis may lose its watches, and others keep it trusted. */
+export const cutOffReader = ({ withWatch = false, flush = false, afterMs = 0 }) =>
+  story(async ({ cloud, world, read, watch, write, cut, keepReading }) => {
+    await write("writer");
+    await (withWatch ? watch : read)("server0");
+    cut("server0");
+    if (flush) await world.instantly(() => cloud.redis.flush());
+    const writing = (async () => {
+      await world.sleep(afterMs);
+      for (let i = 0; i < 5; i++) await keepReading("server0", write("writer"));
+    })();
+    await keepReading("server1", writing, "rates");
+  });
+
+/** A renewer applies the outbox and freezes. A lapse follows, in which a write relies on the outbox, and then it tidies. */
+export const lateTidying = story(async ({ cloud, as, read, write, cut, freezeAfterScript }) => {
+  const many = Array.from({ length: 1001 }, (_, i) => ({ id: `other${i}` }));
+  await write("writer");
+  cut("writer");
+  await as("writer", ({ items }) => items.invalidate(many));
+  const applied = freezeAfterScript(/trustedUntil/, "renewer", 1500);
+  const renewing = read("renewer");
+  await applied;
+  await read("reader");
+  await as("writer", ({ probes }) => probes.invalidate("other"));
+  await write("writer");
+  await renewing;
+  await cloud.world.sleep(1500);
+  await read("reader");
+});
 
 /** An item's load is overtaken by a write. The same container then builds the item's page, during that load or after. */
-export function pageOfOvertakenItem(when: "during" | "after") {
-  return (run: Run) =>
-    play(run, async (cloud, fleet) => {
-      const { read, write } = actors(cloud, fleet);
-      const [server] = fleet.servers;
-      await write("writer");
-      const itemLoaded = freezeAfterNextCall(cloud.table, fleet.app(server).container, 40);
-      const reading = read(server);
-      await itemLoaded;
-      const writing = write("writer");
-      if (when === "after") await reading;
-      await Promise.all([read(server, "pages"), writing]);
-      await read("reader", "pages");
-    });
-}
+export const pageOfOvertakenItem = (when: "during" | "after") =>
+  story(async ({ cloud, read, watch, write, evict, freezeAfterCall, sleep }) => {
+    await write("writer");
+    await watch("server0");
+    await write("writer");
+    await evict(/:entry:/);
+    await sleep(100);
+    const itemLoaded = freezeAfterCall(cloud.table, "server0", 40);
+    const reading = read("server0");
+    await itemLoaded;
+    const writing = write("writer");
+    if (when === "after") await reading;
+    await Promise.all([read("server0", "pages"), writing]);
+    await read("reader", "pages");
+  });
+
+/** A value is built from more items than it may depend on one by one, and the first of them is written. */
+export const wideBasket = story(async ({ cloud, as, write }) => {
+  const list = Array.from({ length: 205 }, (_, i) => `k${i}`).join("+");
+  const read = () => as("reader", (app) => checkedParts(cloud, app, () => app.baskets.read(list)));
+  await read();
+  await write("writer");
+  await read();
+});
+
+/** A page of the index is loaded while the index lags, and is read again once it cannot. */
+export const laggingIndex = story(async ({ cloud, as, write, sleep }) => {
+  const readPages = () =>
+    as("reader", (app) => Promise.all(CATEGORIES.map((one) => checkedIndexPage(cloud, app, one))));
+  for (let i = 0; i < 3; i++) {
+    await readPages();
+    await write("writer");
+    await readPages();
+    await sleep(3500);
+  }
+  await readPages();
+});
+
+/** A write's owner cannot be reached, and is still trusted when the reader's home hears of the write. */
+export const ownerCutOff = story(async ({ cloud, watch, write, keepReading }) => {
+  await write("writer");
+  for (const role of ["server0", "server1", "server2"]) await watch(role);
+  const { eval: evaluate } = cloud.servers[0];
+  let failing = 2;
+  for (const server of cloud.servers) {
+    server.eval = (...call) =>
+      call[2][4].includes("knownIndexes") && failing-- > 0
+        ? Promise.reject(new Error("OOM"))
+        : evaluate.apply(server, call);
+  }
+  const writing = write("writer");
+  await Promise.all(["server0", "server1", "server2"].map((role) => keepReading(role, writing)));
+});
+
+/** A key's owner loses its watches, which the reader does not hear at its home. The key is written long after. */
+export const lostWatchesOfOwner = story(async ({ cloud, world, as, read, watch, write, evict, sleep }) => {
+  await write("writer");
+  await watch("reader");
+  await sleep(150);
+  await watch("reader");
+  for (const server of cloud.servers) {
+    const keys = await world.instantly(() => server.keys());
+    if (keys.some((key) => key.includes(":entry:"))) await evict(/:watches$/, server);
+  }
+  await as("other", ({ probes }) => probes.clear());
+  await sleep(6000);
+  await write("writer");
+  await read("reader");
+});
 
 /** Between a writer's read and its write, another program moves the item to a category whose list is then cached. */
-export function movedMeanwhile(run: Run) {
-  return play(run, async (cloud, fleet) => {
-    const { as, write, writes } = actors(cloud, fleet);
-    const readLists = () => as("reader", (app) => checkedRead(cloud, app, "lists", CATEGORIES));
-    await write("writer");
-    const itemRead = freezeAfterNextCall(cloud.table, fleet.app("writer").container, 500);
-    const writing = write("writer");
-    await itemRead;
-    writes.outside("k0");
-    await readLists();
-    await writing;
-    await readLists();
-  });
-}
+export const movedMeanwhile = story(async ({ cloud, as, write, writes, freezeAfterCall }) => {
+  const readLists = () => as("reader", (app) => checkedRead(cloud, app, "lists", CATEGORIES));
+  await write("writer");
+  const itemRead = freezeAfterCall(cloud.table, "writer", 500);
+  const writing = write("writer");
+  await itemRead;
+  writes.outside("k0");
+  await readLists();
+  await writing;
+  await readLists();
+});
 
 /** A delete fails without a word of its outcome, and another program writes the item before the writer looks again. */
-export function lostDelete(run: Run) {
-  return play(run, async (cloud, fleet) => {
-    const { table } = cloud;
-    const { write, writes } = actors(cloud, fleet);
-    const { serve } = table;
+export const lostDelete = story(async ({ cloud: { table }, write, writes }) => {
+  const { serve } = table;
+  writes.outside("k0");
+  table.serve = (...call) => {
+    if (call[0] !== "DeleteItem") return serve.apply(table, call);
+    table.serve = serve;
     writes.outside("k0");
-    table.serve = (...call) => {
-      if (call[0] !== "DeleteItem") return serve.apply(table, call);
-      table.serve = serve;
-      writes.outside("k0");
-      throw new Error("socket hang up");
-    };
-    await write("writer");
-  });
-}
+    throw new Error("socket hang up");
+  };
+  await write("writer");
+});
 
 /** The reply to a create is lost, and another program deletes the item before the writer tries again. */
-export function lostCreate(run: Run) {
-  return play(run, async (cloud, fleet) => {
-    const { table } = cloud;
-    const { write, writes } = actors(cloud, fleet);
-    const { serve } = table;
-    table.serve = (...call) => {
-      const reply = serve.apply(table, call);
-      if (!table.items.has("k0")) return reply;
-      table.serve = serve;
-      table.write("k0", undefined, cloud.recorder(undefined));
-      throw new Error("socket hang up");
-    };
-    await write("writer");
-    writes.judge();
-  });
-}
+export const lostCreate = story(async ({ cloud, write, writes }) => {
+  const { table } = cloud;
+  const { serve } = table;
+  table.serve = (...call) => {
+    const reply = serve.apply(table, call);
+    if (!table.items.has("k0")) return reply;
+    table.serve = serve;
+    table.write("k0", undefined, cloud.recorder(undefined));
+    throw new Error("socket hang up");
+  };
+  await write("writer");
+  writes.judge();
+});

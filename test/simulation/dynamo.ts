@@ -68,7 +68,9 @@ export class MemoryTable {
       }
       case "DescribeTable": {
         const keyedBy = (AttributeName: string) => ({ KeySchema: [{ AttributeName, KeyType: "HASH" }] });
-        return { Table: { ...keyedBy("id"), GlobalSecondaryIndexes: [{ IndexName: "byCategory", ...keyedBy("category") }] } };
+        return {
+          Table: { ...keyedBy("id"), GlobalSecondaryIndexes: [{ IndexName: "byCategory", ...keyedBy("category") }] },
+        };
       }
       case "PutItem":
       case "UpdateItem":

@@ -60,7 +60,10 @@ export function applyEdit([find, replacement]: Edit, sources = librarySources())
     if (matches.length === 0) continue;
     const [{ path, source, renames, start, end }] = matches;
     const renamed = replacement.replace(/#?\w+/g, (name) => renames.get(name) ?? name);
-    return { path, contents: source.slice(0, start) + renamed.replaceAll("$&", () => source.slice(start, end)) + source.slice(end) };
+    return {
+      path,
+      contents: source.slice(0, start) + renamed.replaceAll("$&", () => source.slice(start, end)) + source.slice(end),
+    };
   }
   throw new Error(`a mutant must match once, but nothing matches: ${find}`);
 }

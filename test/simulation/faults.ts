@@ -1,7 +1,7 @@
-import { watch } from "./reads.ts";
 import type { Cloud } from "./cloud.ts";
 import type { MemoryTable } from "./dynamo.ts";
 import type { Fleet } from "./fleet.ts";
+import { watch } from "./reads.ts";
 import type { Fault } from "./scenario.ts";
 
 /** More records than the log's head holds, so that a lagging container needs the older pages. */

@@ -94,7 +94,9 @@ export class History {
 
   /** Every key's floor, for a read whose keys are known only from its answer. */
   floors(): Map<Versions, number> {
-    return new Map([...this.#versions.values()].flatMap((byId) => [...byId.values()].map((one) => [one, one.floor] as const)));
+    return new Map(
+      [...this.#versions.values()].flatMap((byId) => [...byId.values()].map((one) => [one, one.floor] as const)),
+    );
   }
 
   /** A page of the index leaves an item out rightly if it has been absent, or in another category, since `floor`. */

@@ -1,7 +1,7 @@
 import { BatchGetItemCommand, GetItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
-import { stampOf } from "./history.ts";
 import type { App } from "./app.ts";
 import { type Cloud, OriginError } from "./cloud.ts";
+import { stampOf } from "./history.ts";
 import { mustServeEveryRequest, type Read } from "./scenario.ts";
 
 export const CATEGORIES = ["x", "y", "z"];
@@ -84,7 +84,9 @@ export async function checkedIndexPage(cloud: Cloud, { container, db }: App, cat
   const { world, history, scenario, changes } = cloud;
   const ids = Array.from({ length: scenario.keys }, (_, i) => `k${i}`);
   const indexed = changes.filter(({ at }) => at <= world.now - scenario.indexLagMs);
-  const floors = ids.map((id) => Math.min(history.of("items", id).floor, indexed.filter((change) => change.id === id).length));
+  const floors = ids.map((id) =>
+    Math.min(history.of("items", id).floor, indexed.filter((change) => change.id === id).length),
+  );
   const { Items } = await db.send(
     new QueryCommand({
       TableName: "items",
@@ -114,10 +116,12 @@ async function throughSdk({ db }: App, ids: readonly string[]) {
   const items =
     ids.length === 1
       ? [(await db.send(new GetItemCommand({ TableName: "items", Key: Keys[0] }))).Item]
-      : await db.send(new BatchGetItemCommand({ RequestItems: { items: { Keys } } })).then(({ Responses, UnprocessedKeys }) => {
-          if (UnprocessedKeys.items?.Keys.length) throw new OriginError("some keys were left unprocessed");
-          return Responses.items;
-        });
+      : await db
+          .send(new BatchGetItemCommand({ RequestItems: { items: { Keys } } }))
+          .then(({ Responses, UnprocessedKeys }) => {
+            if (UnprocessedKeys.items?.Keys.length) throw new OriginError("some keys were left unprocessed");
+            return Responses.items;
+          });
   const parts = ids.map((id) => ["items", id, stampOf(items.find((item) => item?.id.S === id))]);
   return { value: { parts }, tier: "an attached client" };
 }
@@ -139,7 +143,8 @@ export async function readRequest(cloud: Cloud, keys: Keys, app: App): Promise<v
     page: () => read("pages", keys.any()),
     basket: () => parts(() => app.baskets.read(basket())),
     // `getOrSet` does not say whether its answer is marked stale.
-    total: () => scenario.staleIfError ? get() : parts(async () => ({ value: await app.total(basket()), tier: "getOrSet" })),
+    total: () =>
+      scenario.staleIfError ? get() : parts(async () => ({ value: await app.total(basket()), tier: "getOrSet" })),
     attachedGet: () => (app.db ? parts(() => throughSdk(app, [keys.any()])) : get()),
     attachedBatch: () => (app.db ? parts(() => throughSdk(app, [...new Set([keys.any(), keys.any()])])) : get()),
     indexPage: () => (app.db ? checkedIndexPage(cloud, app, chance.pick(CATEGORIES)) : get()),

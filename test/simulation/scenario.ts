@@ -1,6 +1,21 @@
 import { Chance } from "./world.ts";
 
-export const READS = ["get", "getMany", "flood", "rate", "quote", "page", "list", "warm", "basket", "total", "attachedGet", "attachedBatch", "indexPage", "report"] as const;
+export const READS = [
+  "get",
+  "getMany",
+  "flood",
+  "rate",
+  "quote",
+  "page",
+  "list",
+  "warm",
+  "basket",
+  "total",
+  "attachedGet",
+  "attachedBatch",
+  "indexPage",
+  "report",
+] as const;
 export const WRITES = [
   "put",
   "create",
@@ -23,7 +38,17 @@ export const WRITES = [
 ] as const;
 
 /** These make some call to Redis fail, or make it forget the terms that containers have announced. */
-const REDIS_FAULTS = ["evictAny", "evictHead", "evictWatches", "flush", "full", "cutOne", "cutWriters", "cutShard", "cutAll"] as const;
+const REDIS_FAULTS = [
+  "evictAny",
+  "evictHead",
+  "evictWatches",
+  "flush",
+  "full",
+  "cutOne",
+  "cutWriters",
+  "cutShard",
+  "cutAll",
+] as const;
 const ORIGIN_FAULTS = ["throttle", "controlDown", "originDown", "freeze"] as const;
 const OTHER_FAULTS = ["evictEntry", "evictFilter", "logGap", "kill", "clockStep", "queueDown", "streamDown"] as const;
 
@@ -49,8 +74,15 @@ const ONE = [[0]];
 const THREE = [[0, 1, 2]];
 const SHARD_LISTS: number[][][] = [
   ...[ONE, ONE, ONE, ONE, ONE, THREE, THREE, THREE, THREE, [[0, 1]]],
-  [[0, 1], [0, 1, 2]],
-  [[1, 0], [0, 2], [0, 1]],
+  [
+    [0, 1],
+    [0, 1, 2],
+  ],
+  [
+    [1, 0],
+    [0, 2],
+    [0, 1],
+  ],
 ];
 
 function draw(chance: Chance) {

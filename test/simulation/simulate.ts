@@ -9,6 +9,7 @@ import { type Scenario, scenarioFor } from "./scenario.ts";
 import { World } from "./world.ts";
 import { Writes } from "./writes.ts";
 
+const SEARCHED_SEEDS = 100;
 const CLIENTS_PER_SERVER = 3;
 /** Longer than any stall, freeze or wait that began before the healing. */
 const SETTLE_MS = 9500;
@@ -52,7 +53,8 @@ export function simulate(run: Run): Promise<World> {
     await cloud.heal();
     await Promise.all(requests);
     // A deployment has ended, and all containers have its shards and its leases.
-    if (scenario.shardLists.length + scenario.tableLeasesMs.length > 1) for (const { container } of fleet.running) container.kill();
+    if (scenario.shardLists.length + scenario.tableLeasesMs.length > 1)
+      for (const { container } of fleet.running) container.kill();
 
     await world.sleep(SETTLE_MS);
     for (const giveUpAt = world.now + DRAIN_WITHIN_MS; !pollers.idle; await world.sleep(500)) {
@@ -64,6 +66,15 @@ export function simulate(run: Run): Promise<World> {
     if (scenario.stream) for (const { duty } of cloud.changes) duty();
     await expectRecovery(cloud, fleet);
   });
+}
+
+/** The first of some seeds, from the run's own on, at which `story` is violated. */
+export async function firstFailure(run: Run, story = simulate): Promise<{ seed: number; violation: string }> {
+  for (let seed = run.seed; seed < run.seed + SEARCHED_SEEDS; seed++) {
+    const { violation } = await story({ ...run, seed });
+    if (violation) return { seed, violation };
+  }
+  return { seed: run.seed, violation: "not caught" };
 }
 
 /** Starts one burst. Returns promises for its end, and for that of all its requests. */

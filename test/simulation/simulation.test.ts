@@ -1,10 +1,10 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { RedisServer } from "../../packages/local/src/redis/server.ts";
 import { cacheAsideApp, type Deploy, unstaleApp } from "./app.ts";
 import { loadLibrary } from "./library.ts";
-import { MUTANTS, PLAIN, SLOW } from "./mutants.ts";
+import { PLAIN, SLOW } from "./mutants.ts";
 import { FAULTS, READS, type Scenario, WRITES } from "./scenario.ts";
-import { type Run, simulate } from "./simulate.ts";
+import { firstFailure, simulate } from "./simulate.ts";
 
 const SEARCHED_SEEDS = 60;
 const USUAL_SEEDS = 8;
@@ -24,29 +24,42 @@ const EVERY_FEATURE: Partial<Scenario> = {
   refreshAfterMs: 250,
   waitUntil: false,
   staleIfError: true,
+  attached: true,
+  shardLists: [[0, 1, 2]],
 };
 
 /** What few seeds reach by themselves is sought under these conditions in turn. */
 const SEARCHES: Partial<Scenario>[] = [
   { ...EVERY_FEATURE, faults: ["throttle", "streamDown", "originDown"], tableWeather: { ...SLOW, loss: 0.1 } },
   { ...EVERY_FEATURE, faults: ["kill", "logGap"], faultEveryMs: 80, leasesMs: [30, 400], loadBudget: 30 },
-  { ...EVERY_FEATURE, reads: ["flood"] },
+  { ...EVERY_FEATURE, reads: ["flood", "get"], lambdas: 5, faults: ["cutAll"], faultEveryMs: 1500 },
   { ...EVERY_FEATURE, faults: [...FAULTS], faultEveryMs: 80 },
 ];
 
 const RARE_TURNS = [
   ...FAULTS.map((fault) => `fault: ${fault}`),
   ...WRITES.map((write) => `write: ${write}`),
-  ...["memory", "redis", "origin", "filter", "own copy of the filter", "absent", "marked stale"].map(
-    (how) => `answer: ${how}`,
-  ),
-  ...["late", "new epoch", "gap in the log", "older pages of the log", "voided bucket"].map((what) => `reply: ${what}`),
-  ...["busy", "offer", "refresh", "failed"].map((finding) => `reply: ${finding}`),
+  ...[
+    "memory",
+    "redis",
+    "origin",
+    "filter",
+    "own copy of the filter",
+    "absent",
+    "marked stale",
+    "with no round trip",
+    "getOrSet",
+    "an attached client",
+    "an index page",
+  ].map((how) => `answer: ${how}`),
+  ...["late", "new epoch", "gap in the log", "older pages of the log", "hot entries"].map((what) => `reply: ${what}`),
+  ...["busy", "offer", "refresh", "failed", "right", "wrong"].map((finding) => `reply: ${finding}`),
   ...["request lost", "reply lost", "call repeated", "refused as full"].map((what) => `redis: ${what}`),
   ...["outbox", "settings-mismatch", "breaker open=true", "breaker open=false"].map((event) => `event: ${event}`),
   ...["old records again", "out of order", "batch failed", "batch abandoned"].map((what) => `stream: ${what}`),
   ...["rebuilt", "paused", "busy"].map((outcome) => `rebuild: ${outcome}`),
   "items table: key unprocessed",
+  ...["keys", "lapsed", "lapses", "tidied"].map((attribute) => `control item: ${attribute}`),
   "dynamo: reply lost",
   "queue: refresh",
   "write: killed after its commit",
@@ -65,18 +78,13 @@ beforeAll(async () => {
 });
 afterAll(() => server.kill());
 
-async function firstFailure(run: Omit<Run, "server">, story = simulate) {
-  for (let seed = run.seed; seed < run.seed + SEARCHED_SEEDS; seed++) {
-    const { violation } = await story({ ...run, server, seed });
-    if (violation) return { seed, violation };
-  }
-  return { seed: run.seed, violation: "not caught" };
-}
-
 test("the promise holds on random schedules, which reach every rare turn", { timeout: 180_000 }, async () => {
   let missing = RARE_TURNS;
   for (let seed = 1; seed <= SEARCHED_SEEDS && (seed <= USUAL_SEEDS || missing.length > 0); seed++) {
-    const focus = seed <= USUAL_SEEDS ? { spanMs: 3000 } : SEARCHES[seed % SEARCHES.length];
+    const focus =
+      seed <= USUAL_SEEDS
+        ? { spanMs: seed === 1 ? 1000 : 2500, bursts: seed === 1 ? 4 : 1 }
+        : SEARCHES[seed % SEARCHES.length];
     const { violation, tally } = await simulate({ server, deploy: unstale, seed, focus });
     expect(
       violation,
@@ -87,10 +95,28 @@ test("the promise holds on random schedules, which reach every rare turn", { tim
   expect(missing).toEqual([]);
 });
 
+test("many writes have no need to wait, and many reads need no round trip", async () => {
+  const focus = { ...PLAIN, writes: ["put", "create", "create"], writeEveryMs: 40 };
+  const { violation, tally } = await simulate({ server, deploy: unstale, seed: 1, focus });
+  expect(violation).toBeUndefined();
+  expect(tally["write: had no need to wait"]).toBeGreaterThan(tally.writes / 3);
+  expect(tally["answer: with no round trip"]).toBeGreaterThan(tally.reads / 5);
+});
+
 test("a seed replays exactly, and another seed does not", async () => {
   const traceOf = async (seed: number) => {
     const lines: string[] = [];
-    const focus = { spanMs: 1200, stream: true, filter: true, queue: true, loadBudget: 30, faults: [...FAULTS] };
+    const focus = {
+      spanMs: 1200,
+      stream: true,
+      filter: true,
+      queue: true,
+      loadBudget: 30,
+      faults: [...FAULTS],
+      bursts: 1,
+      controlTable: true,
+      attached: true,
+    };
     await simulate({ server, deploy: unstale, seed, focus, print: (line) => lines.push(line) });
     return lines.join("\n");
   };
@@ -103,23 +129,6 @@ test.each([
   ["with a memory tier", 1000],
   ["with Redis alone", 0],
 ])("plain cache-aside %s serves stale reads", async (_, memoryTtlMs) => {
-  const run = { deploy: cacheAsideApp(memoryTtlMs), seed: 1, focus: { ...PLAIN, tableWeather: SLOW } };
+  const run = { server, deploy: cacheAsideApp(memoryTtlMs), seed: 1, focus: { ...PLAIN, tableWeather: SLOW } };
   expect((await firstFailure(run)).violation).toMatch(/^stale read/);
-});
-
-describe("without a guard the library fails, on a seed that it passes with it", () => {
-  test.each(Object.keys(MUTANTS))("%s", async (name) => {
-    const { edit, focus, story = simulate, symptom = /^stale read/ } = MUTANTS[name];
-    const { seed, violation } = await firstFailure(
-      { deploy: unstaleApp(await loadLibrary(edit)), seed: 1, focus },
-      story,
-    );
-    expect(violation, `npm run simulate -- --mutant ${name}`).toMatch(symptom);
-    const whole = await story({ server, deploy: unstale, seed, focus });
-    expect(whole.violation, `npm run simulate -- --guard ${name} --seed ${seed} --trace`).toBeUndefined();
-  });
-
-  test("a mutant whose pattern no longer matches is an error", async () => {
-    await expect(loadLibrary(["clock.ts", "no such text", ""])).rejects.toThrow("must match once");
-  });
 });

@@ -1,7 +1,7 @@
 import { BatchWriteItemCommand, DeleteItemCommand, PutItemCommand, UpdateItemCommand } from "@aws-sdk/client-dynamodb";
-import { KILLED } from "./container.ts";
 import type { App } from "./app.ts";
 import type { Cloud, Errand } from "./cloud.ts";
+import { KILLED } from "./container.ts";
 import type { Change, Duty } from "./history.ts";
 import { CATEGORIES, judgeFailure, type Keys } from "./reads.ts";
 import type { Write } from "./scenario.ts";

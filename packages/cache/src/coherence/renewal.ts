@@ -97,7 +97,12 @@ export class Renewal {
       setIfMissing: { [`firstEpoch${n}`]: epoch },
       add: record.lapsed ? { [`lapses${n}`]: 1 } : {},
       remove: [`token${n}`, `lapsed${n}`, ...(settled ? ["settling"] : [])],
-      expect: { generation: state.generation, shards: state.shardCount, [`address${n}`]: record.address, ...(!record.lapsed && { [`lapsed${n}`]: undefined }) },
+      expect: {
+        generation: state.generation,
+        shards: state.shardCount,
+        [`address${n}`]: record.address,
+        ...(!record.lapsed && { [`lapsed${n}`]: undefined }),
+      },
     };
   }
 
