@@ -176,7 +176,7 @@ export const unappliedOutbox = story(async ({ cloud, read, write, cut }) => {
  * one that ends the lapse. `afterMs` is how long that container then goes without the control item.
  */
 export const writeAfterLapse = (how: "untrusted" | "renewed", afterMs = 0) =>
-  story(async ({ cloud, container, read, write, cut, keepReading, sleep }) => {
+  story(async ({ container, read, write, cut, keepReading, sleep }) => {
     await write("writer");
     await read("server0");
     cut("server0");

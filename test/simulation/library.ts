@@ -38,7 +38,7 @@ export async function loadLibrary(edit?: Edit): Promise<Library> {
     format: "cjs",
     platform: "node",
     logLevel: "silent",
-    external: ["./audit.ts", "@aws-sdk/*", "@upstash/redis", "bloom-filters", "lru-cache"],
+    external: ["@aws-sdk/*", "@upstash/redis", "bloom-filters", "lru-cache"],
     supported: { "dynamic-import": false },
     define: { "Date.now": "simulatedDate.now" },
     plugins: [

@@ -68,7 +68,6 @@ const FILTER: Partial<Scenario> = { stream: true, streamLagMs: 9000, filter: tru
 const FILTER_OF_K0: Partial<Scenario> = { ...FILTER, writes: ["put"] };
 const SHARDS: Partial<Scenario> = { shardLists: [[0, 1, 2]] };
 const BASKETS: Partial<Scenario> = { keys: 2, reads: ["basket"] };
-const ATTACHED: Partial<Scenario> = { attached: true, writes: ["attachedPut", "attachedUpdate"] };
 const LONG_TRUST = { trustsMs: [2000] };
 const DISAGREEING: Partial<Scenario> = { keys: 4, writeEveryMs: 300, spanMs: 5000, lambdas: 0, servers: 1 };
 
@@ -268,7 +267,7 @@ const DERIVED: Record<string, Mutant> = {
 };
 
 const OUTAGES: Record<string, Mutant> = {
-  outbox: mutant(["{ add: { ...raises, [`keys${n}`]: keys } }", "{ add: raises }"], OUTBOX),
+  outbox: mutant(["few ? naming : clearing", "{ add: raises }"], OUTBOX),
   "outbox-wait": mutant(["state.shard(number).lapsed && !state.settling ? 0", "true ? 0"], OUTBOX),
   "outbox-is-logged": mutant(
     ["Void.apply(plan, values, digests, false) Change.log(Call, digests)", "Void.apply(plan, values, digests, false)"],
@@ -315,7 +314,11 @@ const OUTAGES: Record<string, Mutant> = {
     LONG_TRUST,
     told(races.secondCutOffWriter),
   ),
-  "lapse-needs-its-token": mutant([", expect: { [`token${n}`]: token }", ""], LONG_TRUST, told(races.cutOffWriter)),
+  "lapse-needs-its-token": mutant(
+    ["control.edit({ set: { [`lapsed", "((edit) => control.edit({ set: edit.set }))({ set: { [`lapsed"],
+    LONG_TRUST,
+    told(races.cutOffWriter),
+  ),
   "renewer-removes-token": mutant(
     ["if (enrolled && !foreign && !settled && !record.token", "if (enrolled && !foreign && !settled"],
     LONG_TRUST,
