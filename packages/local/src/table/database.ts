@@ -5,6 +5,7 @@ import { addIndexes } from "./add-indexes.ts";
 import { satisfies } from "./conditions.ts";
 import { ConditionFailed, type Draft, draftWrite } from "./draft.ts";
 import { act, db, type Item, itemPrefix, type Store, validate } from "./dynalite.ts";
+import { IndexLag } from "./index-lag.ts";
 import { keyOf, type StreamSettings, Streams, streamArn } from "./stream.ts";
 import { draftTransaction, TransactionTokens, transactionEntries } from "./transactions.ts";
 
@@ -21,6 +22,7 @@ type Admit = (draft: Draft) => void;
 /** DynamoDB's operations: dynalite's, with streams, transactions and TTL added. Writes run one at a time. */
 export class Database {
   readonly streams: Streams;
+  readonly indexLag = new IndexLag();
   readonly #store: Store;
   readonly #settings: Map<string, Settings>;
   readonly #tokens = new TransactionTokens();
@@ -62,11 +64,13 @@ export class Database {
         }));
       case "Query":
       case "Scan":
+        if (body.IndexName && this.indexLag.inUse) await this.#inTurn(() => this.#catchUp());
         return this.#search(operation, body);
       case "CreateTable":
         return this.#inTurn(() => this.#createTable(body));
       case "DeleteTable":
         return this.#inTurn(async () => {
+          await this.#catchUp(Infinity);
           const reply = await this.#plain(operation, body);
           await this.#configure(String(body.TableName), undefined);
           await this.streams.trim(String(body.TableName), 0);
@@ -116,7 +120,15 @@ export class Database {
   }
 
   close(): Promise<void> {
-    return this.#inTurn(() => this.#store.db.close());
+    return this.#inTurn(async () => {
+      await this.#catchUp(Infinity);
+      await this.#store.db.close();
+    });
+  }
+
+  async #catchUp(time?: number): Promise<void> {
+    const due = this.indexLag.release(time);
+    if (due.length > 0) await this.#store.db.batch(due);
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -136,7 +148,7 @@ export class Database {
       const settings = this.#settings.get(change.table);
       return settings?.stream ? this.streams.record(change, settings.keyNames, settings.stream, expired) : [];
     });
-    await this.#store.db.batch([...draft.writes, ...records]);
+    await this.#store.db.batch([...this.indexLag.holdBack(draft.writes), ...records]);
     return draft.reply;
   }
 

@@ -57,6 +57,7 @@ export const db: {
 
 export const descriptionKey = (table: string): string => `table~${table}`;
 export const itemPrefix = (table: string): string => `item-${table}~`;
+export const globalIndexesPrefix = "index-global~";
 export const indexPrefix = (type: string, table: string, index: string): string =>
   `index-${type.toLowerCase()}~${table}~${index}~`;
 

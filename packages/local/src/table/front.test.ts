@@ -209,3 +209,27 @@ test("an expression may have 4 KB, alone, in a transaction or in a batch", async
     await expect(call()).rejects.toThrow("Expression size has exceeded");
   }
 });
+
+test("a global index lags by indexLagMs and keeps the order of writes, and a local one does not lag", async () => {
+  TableName = await services.createTable({
+    fields: { id: "string", at: "number", group: "string" },
+    primaryIndex: { hashKey: "id", rangeKey: "at" },
+    globalIndexes: { global: { hashKey: "group" } },
+    localIndexes: { local: { rangeKey: "group" } },
+  });
+  const move = (group) => put("a", { at: { N: "1" }, group: { S: group } });
+  const groups = async (IndexName) => (await dynamo.scan({ TableName, IndexName })).Items.map(({ group }) => group.S);
+  await move("first");
+  table.indexLagMs = Infinity;
+  await move("second");
+  expect([await groups("global"), await groups("local")]).toEqual([["first"], ["second"]]);
+  table.indexLagMs = 0;
+  await move("third");
+  expect(await groups("global")).toEqual(["third"]);
+
+  table.indexLagMs = 100;
+  const startedAt = performance.now();
+  await move("fourth");
+  await expect.poll(() => groups("global"), { interval: 10 }).toEqual(["fourth"]);
+  expect(performance.now() - startedAt).toBeGreaterThanOrEqual(100);
+});

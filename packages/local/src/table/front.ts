@@ -69,6 +69,15 @@ export class TableFront extends Endpoint<AwsBody, Fault> {
     return name;
   }
 
+  /** How long a write takes to reach the global indexes. `Infinity` holds them back until this is lowered. */
+  get indexLagMs(): number {
+    return this.#database.indexLag.lagMs;
+  }
+
+  set indexLagMs(ms: number) {
+    this.#database.indexLag.lagMs = ms;
+  }
+
   hasStream(table: string): boolean {
     return this.#database.hasStream(table);
   }
@@ -85,6 +94,7 @@ export class TableFront extends Endpoint<AwsBody, Fault> {
 
   override heal(): void {
     super.heal();
+    this.indexLagMs = 0;
     this.maxItemWritesPerSecond = Infinity;
   }
 
