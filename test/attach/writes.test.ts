@@ -209,14 +209,30 @@ test("a writer that cannot reach Redis returns normally, and is seen", async () 
   expect(await versions()).toEqual([2, 2]);
 });
 
-test("a stored write does not throw even if the control table is lost too, and the loss is reported", async () => {
-  const { put, writer, outside } = await warmWorld();
+test("a stored write that can tell neither Redis nor the control table throws, and is not sent again", async () => {
+  const { put, outside, calls } = await warmWorld({ cacheOptions: { tableTimeout: "500ms" } });
+  await put(1);
+  services.table.resetCounts();
   services.bridge.cutOff("writer", "reset");
-  services.table.fail("error", { caller: "writer", table: services.env.UNSTALE_CONTROL_TABLE });
-  await put(2);
-  expect(await outside.get(Key)).toMatchObject({ v: 2 });
-  const error = expect.objectContaining({ code: "INVALIDATION_FAILED", written: "yes" });
-  expect(writer.cache.events).toContainEqual(expect.objectContaining({ type: "error", error }));
+  // The SDK retries an error whose cause is a reset.
+  services.table.fail("reset", { caller: "writer", table: services.env.UNSTALE_CONTROL_TABLE });
+  await expect(put(2)).rejects.toMatchObject({ code: "INVALIDATION_FAILED", written: "yes" });
+  expect([(await outside.get(Key)).v, calls("PutItem")]).toEqual([2, 1]);
+});
+
+test("a misspelt control table refuses each write before it is sent, and the SDK does not try again", async () => {
+  const { TableName, attached, calls } = await attachedWorld({ controlTable: "contorl" });
+  const { documents } = attached("a");
+  for (const _ of [1, 2]) {
+    await expect(documents.send(new PutCommand({ TableName, Item: Key }))).rejects.toMatchObject({
+      name: "UnstaleError",
+      code: "INVALID_OPTION",
+      written: "no",
+      message: expect.stringContaining("contorl"),
+      $metadata: { attempts: 1 },
+    });
+  }
+  expect(calls()).toBe(0);
 });
 
 test("with wait: false a write returns within the lease, and its own container sees it", async () => {

@@ -241,7 +241,10 @@ describe("what a request can spend", () => {
     const replies = await requests();
     const { table } = services;
     const items = table.keysRead({ table: STOCK_TABLE }) + table.keysRead({ table: shop.table });
-    const writes = ["PutItem", "UpdateItem", "TransactWriteItems"].map((operation) => table.calls({ operation }));
+    // An emptied Redis has its new epoch noted in the control table, whatever the request.
+    const writes = ["PutItem", "UpdateItem", "TransactWriteItems"].map(
+      (operation) => table.calls({ operation, table: STOCK_TABLE }) + table.calls({ operation, table: shop.table }),
+    );
     expect(writes).toEqual([0, 0, 0]);
     return { replies, items };
   }
