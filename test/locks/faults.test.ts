@@ -202,3 +202,18 @@ test("work that finished in time stands, though Redis is down for the release", 
   services.bridge.cutOff("a", "reset");
   expect(await holder.finish("done")).toBe("done");
 });
+
+test("a failed lock call keeps no read from Redis, while a failed read does", async () => {
+  const { a, b } = await containers();
+  await b.getMany([key, { id: "b" }]);
+  services.bridge.fail("error", script("a", "acquire"));
+  await expect(a.cache.tryLock("k", {}, numberOf)).rejects.toMatchObject({ code: "REDIS_UNAVAILABLE" });
+  expect([(await a.read(key)).tier, (await a.read({ id: "b" })).tier]).toEqual(["redis", "redis"]);
+  expect(a.cache.events.filter(({ type }) => type === "breaker")).toEqual([]);
+
+  services.bridge.cutOff("b", "reset");
+  await expect(b.cache.tryLock("k", {}, numberOf)).rejects.toMatchObject({ code: "REDIS_UNAVAILABLE" });
+  expect(b.cache.stats().breakerOpen).toBe(false);
+  await b.get(key);
+  expect(b.cache.stats().breakerOpen).toBe(true);
+});

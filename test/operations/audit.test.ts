@@ -29,6 +29,18 @@ describe("the audit", () => {
     expect(await auditor.auditHandler(quick)()).toEqual({ [world.name]: { checked: 5, mismatches: 0 } });
   });
 
+  it("finds a wrong item under a key that is too long to be stored with it", async () => {
+    const world = await createWorld();
+    const [reader, key] = [world.container("reader"), { id: "k".repeat(2048) }];
+    await world.outside.put({ ...key, v: 1 });
+    await reader.get(key);
+    await world.outside.put({ ...key, v: 2 });
+
+    const result = await world.container("auditor").cache.auditHandler(quick)();
+
+    expect([result, (await reader.get(key)).v]).toEqual([{ [world.name]: { checked: 1, mismatches: 1 } }, 2]);
+  });
+
   it("reports the Redis commands that it is billed for", async () => {
     const world = await createWorld();
     await world.container("reader").getMany(ids(3));
@@ -141,6 +153,21 @@ describe("the audit", () => {
 
     expect(await cache.auditHandler(quick)()).toEqual({ [world.name]: { checked: 1, mismatches: 1 } });
     expect((await client.send(new GetItemCommand({ TableName, Key }))).Item.v).toEqual({ N: "2" });
+  });
+
+  it("does not compare the items of a table elsewhere with those of the one at home", async () => {
+    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE });
+    const cache = world.cache("app");
+    const tables = { [world.name]: { key: ["id"] } };
+    const tenant = cache.attach(services.optionsFor("tenant").dynamo, { tables, anyCredentials: true });
+    for (const id of ["a", "k".repeat(300)]) {
+      await world.outside.put({ id, v: 1 });
+      await tenant.send(new GetItemCommand({ TableName: world.name, Key: { id: { S: id } } }));
+      await world.outside.put({ id, v: 2 });
+    }
+    expect(await world.redisKeys("entry:*")).toHaveLength(2);
+
+    expect(await cache.auditHandler(quick)()).toEqual({ [world.name]: { checked: 0, mismatches: 0 } });
   });
 
   it("fails when it cannot look, and does not report health", async () => {

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { describe, expect, it } from "vitest";
-import { services, useServices } from "../library/world.ts";
-import { createOperator, createStage } from "./operator.ts";
+import { services, useServices, watch } from "../library/world.ts";
+import { controlItem, createOperator, createStage } from "./operator.ts";
 
 useServices();
 
@@ -63,11 +63,56 @@ describe("settings", () => {
     expect((await unstale("invalidate a")).err).toContain('never seen "mistyped"');
   });
 
-  it("takes the lease from Redis, and so does not lengthen anyone's writes", async () => {
-    const { table, unstale } = await createStage();
-    await unstale("invalidate a");
-    await table.get(a);
-    expect(table.cache.events.map(({ type }) => type)).not.toContain("settings-mismatch");
+  it("puts no longer term on record than the fleet's, and has no key watched", async () => {
+    const { world, table, unstale } = await createStage();
+    await watch(table, { id: "puts the lease of 20 ms on record" });
+    const watches = async () => services.redis.command("ZRANGE", (await world.redisKeys("watches"))[0], 0, -1);
+    const before = await watches();
+
+    for (const line of ["warm a b", "warm a b", "inspect a", "audit", "invalidate a"]) {
+      expect((await unstale(line)).code).toBe(0);
+    }
+    expect(await watches()).toEqual(before);
+    await unstale("doctor");
+
+    const terms = Object.keys(await controlItem(world)).filter((name) => name.startsWith("term:"));
+    expect(new Set(terms.map((name) => name.replace(/:[0-9a-f]{8}:/, ":lease:")))).toEqual(
+      new Set(["term:trust:1000", "term:lease:20"]),
+    );
+  });
+
+  it("waits by the fleet's lease, though that is set in code", async () => {
+    const stage = await createStage({ options: { lease: "600ms" } });
+    await plant(stage);
+    await watch(stage.table, a);
+    await stage.unstale("invalidate a");
+    expect((await stage.table.get(a)).v).toBe("new-value");
+  });
+
+  it.each([
+    ["the control table that the containers lack", { options: { controlTable: false } }, "Unset UNSTALE_CONTROL_TABLE"],
+    ["no control table where they have one", { env: { UNSTALE_CONTROL_TABLE: "" } }, '"unstale-control". Set'],
+  ])("refuses %s", async (_what, settings, remedy) => {
+    const { table, unstale } = await createStage(settings);
+    await watch(table, a);
+    expect(await unstale("inspect a")).toMatchObject({ code: 2, err: expect.stringContaining(remedy) });
+    expect((await table.read(a)).tier).toBe("memory");
+  });
+
+  it("does nothing that it cannot check against the control table", async () => {
+    const { unstale } = await createStage();
+    services.table.cutOff("operator", "reset");
+    expect(await unstale("invalidate --tag t")).toMatchObject({ code: 1, err: expect.stringContaining("GetItem") });
+  });
+
+  it("leaves the cache of another version alone, but can bypass it", async () => {
+    const { world, unstale } = await createStage();
+    const [head] = await world.redisKeys("head");
+    await services.redis.command("SET", head, "a head of another format");
+
+    expect(await unstale("invalidate a")).toMatchObject({ code: 2, err: expect.stringContaining("another version") });
+    expect((await unstale("bypass on -y")).code).toBe(0);
+    expect(await services.redis.command("GET", head)).toBe("a head of another format");
   });
 
   it.each([

@@ -1,17 +1,12 @@
 import { describe, expect, it, onTestFinished } from "vitest";
+import { MAX_CALL_BYTES, MAX_CALL_KEYS } from "../../packages/cache/src/coherence/limits.ts";
 import { streamMapping } from "../../packages/cache/src/wiring.ts";
 import { listen } from "../../packages/local/src/http.ts";
 import { services, useServices } from "../library/world.ts";
-import { createStage } from "./operator.ts";
+import { alterScripts, createStage, examine, starting } from "./operator.ts";
 
 useServices();
 
-async function examine({ unstale }, more = "") {
-  const { code, json } = await unstale(`doctor --json${more}`);
-  return { code, ...Object.fromEntries(json.checks.map(({ name, status, detail }) => [name, `${status}: ${detail}`])) };
-}
-
-const starting = (text) => expect.stringMatching(new RegExp(`^${text}`));
 const withQueue = () => ({ env: { UNSTALE_RETRY_QUEUE_URL: services.env.UNSTALE_RETRY_QUEUE_URL } });
 
 describe("doctor", () => {
@@ -35,20 +30,62 @@ describe("doctor", () => {
     expect(result).toMatchObject({ code: 1, "retry handler": starting("failed") });
   });
 
-  const alterScripts = (alter) =>
-    services.bridge.intercept(({ body: [command] }) => {
-      const script = services.bridge.scriptOf(command);
-      if (alter(script) !== script) command.splice(0, 2, "EVAL", alter(script));
-    });
-
   it.each([
-    ["keeps an entry that was invalidated", /^redis.call\("DEL", unpack\(doomed.*$/m, "redis"],
-    ["does not log a watched write", "Change.log(Call, logged)", "memory"],
-  ])("fails on a Redis that %s", async (_fault, step, tier) => {
+    ["keeps an entry that was invalidated", /^redis.call\("DEL", unpack\(doomed.*$/m],
+    ["does not log a watched write", "Change.log(Call, logged)"],
+    ["forgets a watch that it has granted", /^redis.call\("ZADD", key, "GT".*$/m],
+  ])("fails on a Redis that %s", async (_fault, step) => {
     const stage = await createStage();
     alterScripts((script) => script.replace(step, ""));
-    const diagnosis = starting(`failed: .*old value, from (memory|${tier})`);
-    expect(await examine(stage)).toMatchObject({ code: 1, "write then read": diagnosis });
+    expect(await examine(stage)).toMatchObject({ code: 1, "write then read": starting("failed: .*old value") });
+  });
+
+  it("holds a watched copy also from further away than a lease", async () => {
+    const stage = await createStage();
+    await stage.table.get({ id: "puts the lease of 20 ms on record" });
+    services.bridge.latencyMs = 25;
+    alterScripts((script) => script.replace("Change.log(Call, logged)", ""));
+    expect((await examine(stage))["write then read"]).toEqual(starting("failed: .*old value, from memory"));
+  });
+
+  it("fails on a Redis whose Lua takes only small batches, and leaves the fleet's cache alone", async () => {
+    const stage = await createStage();
+    const smallStack = `local unpack = function(list, from, to)
+      if (to or #list) - (from or 1) >= 900 then error("registry overflow") end
+      return unpack(list, from, to)
+    end `;
+    alterScripts((script) => smallStack + script);
+
+    const { code, "full batch": batch, ...others } = await examine(stage);
+
+    expect([code, batch]).toEqual([1, starting("failed: .*registry overflow")]);
+    expect(others).toMatchObject({ scripts: starting("ok"), "write then read": starting("ok") });
+  });
+
+  it("sends the most keys and bytes that the library does, and leaves nothing more for ever each time", async () => {
+    const stage = await createStage();
+    const most = { keys: 0, bytes: 0 };
+    services.bridge.intercept(({ body: [command] }) => {
+      most.keys = Math.max(most.keys, Number(command[2]));
+      most.bytes = Math.max(most.bytes, command.join("").length);
+    });
+
+    expect((await examine(stage))["full batch"]).toEqual(starting("ok"));
+
+    expect(most.keys).toBeGreaterThan(MAX_CALL_KEYS);
+    expect(most.bytes).toBeGreaterThan(MAX_CALL_BYTES);
+    const scratch = await services.redis.command("KEYS", `${stage.world.namespace}:doctor:*`);
+    const lives = await Promise.all(scratch.map((key) => services.redis.command("PTTL", key)));
+    const lasting = scratch.filter((_, i) => lives[i] === -1).map((key) => /}:([a-z]+)/.exec(key)[1]);
+    // These have fixed names, so each run writes over the last one's.
+    expect(new Set(lasting)).toEqual(new Set(["head", "facts", "watches", "journal", "log"]));
+  });
+
+  it("fails on a Redis that lets a lagging replica run a script that is sent by hash", async () => {
+    const stage = await createStage();
+    const lagging = (script) => script.replace('redis.call("GET", KEYS[1]) or ""', '"1"');
+    alterScripts((script, command) => (command === "EVALSHA" ? lagging(script) : script));
+    expect(await examine(stage)).toMatchObject({ code: 1, "reads by hash": starting("failed: .*latest write") });
   });
 
   it.each([

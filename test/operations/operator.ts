@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
-import { onTestFinished } from "vitest";
+import { GetItemCommand } from "@aws-sdk/client-dynamodb";
+import { expect, onTestFinished } from "vitest";
 import { run } from "../../packages/cli/src/program.ts";
 import { byId, createWorld, services } from "../library/world.ts";
 
@@ -31,9 +32,10 @@ export function createOperator() {
 }
 
 /** A table with a stream, a container that has used it, and an operator whose stack.json names them. */
-export async function createStage({ definition = byId, tableOptions = {}, env = {} } = {}) {
+export async function createStage({ definition = byId, tableOptions = {}, env = {}, options = {} } = {}) {
   const controlTable = services.env.UNSTALE_CONTROL_TABLE;
-  const world = await createWorld({ controlTable, trust: "1s" }, { ...definition, stream: "new-and-old-images" });
+  const shared = { controlTable, trust: "1s", ...options };
+  const world = await createWorld(shared, { ...definition, stream: "new-and-old-images" });
   const table = world.container("app", tableOptions);
   await table.cache.invalidateTag("first use", { wait: false });
   const operator = createOperator();
@@ -46,4 +48,26 @@ export async function createStage({ definition = byId, tableOptions = {}, env = 
   };
   operator.save(".local/stack.json", { env: stackEnv });
   return { world, table, stackEnv, ...operator };
+}
+
+export async function controlItem({ namespace }) {
+  const read = { TableName: services.env.UNSTALE_CONTROL_TABLE, Key: { id: { S: `${namespace}:outbox` } } };
+  return (await services.dynamo.send(new GetItemCommand(read))).Item;
+}
+
+/** The doctor's exit code, and what it says of each check. */
+export async function examine({ unstale }, more = "") {
+  const { code, json } = await unstale(`doctor --json${more}`);
+  return { code, ...Object.fromEntries(json.checks.map(({ name, status, detail }) => [name, `${status}: ${detail}`])) };
+}
+
+export const starting = (text) => expect.stringMatching(new RegExp(`^${text}`));
+
+/** Has a Redis run other scripts than it was sent. */
+export function alterScripts(alter, { bridge } = services) {
+  bridge.intercept(({ body: [command] }) => {
+    const script = bridge.scriptOf(command);
+    const altered = alter(script, command[0]);
+    if (altered !== script) command.splice(0, 2, "EVAL", altered);
+  });
 }

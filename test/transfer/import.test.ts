@@ -2,11 +2,13 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
+import { createCache } from "unstale";
 import { supportTableDefinition } from "unstale/local";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { isLocal } from "../../packages/cli/src/target.ts";
 import { run } from "../../packages/transfer/src/program.ts";
 import { mug, openShop } from "../api/shop.ts";
+import { watch } from "../library/world.ts";
 import { HEADER, manyRows, openDesk } from "./desk.ts";
 
 const shop = await openShop();
@@ -47,6 +49,52 @@ test("stock that has reservations is kept, even if the first comes in the middle
   expect((await api("GET", "/products/sold/stock")).json.stock).toBe(3);
   expect(await shop.stored("sold")).toMatchObject({ name: { S: "Cup" }, stock: { N: "4" } });
   expect(await desk.command("import in.csv")).toMatchObject({ unchanged: 1, err: kept });
+});
+
+test("a product that another program has just deleted or replaced is judged by its counter", async () => {
+  const [desk, api] = [await openDesk(services, shop.table), shop.container({ STOCK_TABLE })];
+  for (const id of ["deleted", "replaced"]) {
+    await api("PUT", `/products/${id}`, { body: mug });
+    await api("POST", `/products/${id}/reservations`, { body: { quantity: 1 }, headers: { "idempotency-key": "a" } });
+  }
+  await shop.deleteOutside("deleted");
+  await shop.putOutside({ id: "replaced", ...mug });
+  desk.save("in.csv", `${HEADER}\ndeleted,Cup,2,100\nreplaced,Cup,2,100`);
+
+  desk.save("stack.json", JSON.stringify({ env: { ...desk.env, STOCK_TABLE } }));
+  services.table.resetCounts();
+  const result = await desk.command("import in.csv --stack stack.json");
+  // A stack's file names its own services, so this process's default client may point anywhere.
+  expect(services.table.calls({ caller: "transfer" })).toBe(services.table.calls());
+
+  expect(result).toMatchObject({ code: 0, created: 1, updated: 1, stockKept: 1, stockReplaced: 0 });
+  const stockOf = async (id) => (await shop.container({ STOCK_TABLE })("GET", `/products/${id}/stock`)).json.stock;
+  expect([await stockOf("deleted"), await stockOf("replaced")]).toEqual([100, 3]);
+});
+
+test("a listed product that lacks its place in its category gets one", async () => {
+  const desk = await openDesk(services);
+  const content = `${HEADER},category\np0,Mug,1,1,Kitchen`;
+  await desk.load(content);
+  const [{ listCategory, ...rest }] = await desk.items();
+  await desk.putOutside(rest);
+
+  expect(await desk.load(content)).toMatchObject({ updated: 1 });
+  expect(await desk.items()).toMatchObject([{ listCategory }]);
+  expect(await desk.load(content)).toMatchObject({ unchanged: 1 });
+});
+
+test("it returns only when a container that answers alone has run out of its lease", async () => {
+  const desk = await openDesk(services);
+  await desk.load(`${HEADER}\nhot,Mug,1,1`);
+  const cache = createCache({ ...services.optionsFor("hot"), lease: "700ms" });
+  onTestFinished(() => cache.close());
+  const products = cache.table({ name: desk.env.PRODUCTS_TABLE, key: ["id"] });
+  await watch(products, { id: "hot" });
+
+  const { updated, err } = await desk.load(`${HEADER}\nhot,Cup,1,1`);
+  expect([updated, err]).toEqual([1, expect.not.stringContaining("Warning")]);
+  expect((await products.get({ id: "hot" })).name).toBe("Cup");
 });
 
 test("a blank or missing stock is 0 for a new product, and no change for an old one", async () => {

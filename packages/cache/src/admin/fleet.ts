@@ -40,16 +40,10 @@ export async function sight({ prefix, connection }: Shard): Promise<Sighting> {
   return { use, epoch, facts: facts && JSON.parse(facts) };
 }
 
-/** Gives undefined for a service that is down. A tool may be able to do without it. */
-function unlessDown(error: UnstaleError): undefined {
-  if (error.code === "REDIS_UNAVAILABLE" || error.code === "UNAVAILABLE") return undefined;
-  throw error;
-}
-
 function otherShards(shards: Shards, state: ControlState | undefined, seen: readonly Sighting[]): string | undefined {
   const remedy = "Give UPSTASH_REDIS_REST_URL and UPSTASH_REDIS_REST_TOKEN the stage's lists, in its order";
   const given = shards.all.length;
-  const inUse = state?.shardCount ?? (Number(seen[0]?.facts?.seat?.split(" ")[1]) || given);
+  const inUse = state?.shardCount ?? given;
   if (inUse !== given) return `the number of shards is ${inUse} in the containers and ${given} here. ${remedy}`;
   // One Redis may have several addresses. Its epoch tells that it is the same one.
   const moved = shards.all.find(({ number, address }) => {
@@ -80,11 +74,9 @@ function otherVersion(seen: readonly Sighting[]): string | undefined {
 /** Throws `INVALID_OPTION`, with the remedy, if a container with these options would disturb the fleet. */
 export function surveyFleet(options: CacheOptions): Promise<Fleet> {
   return closing(startContainer(options), async ({ shards }) => {
-    const [state, sightings] = await Promise.all([
-      shards.control?.read().catch(unlessDown),
-      Promise.all(shards.all.map((shard) => sight(shard).catch(unlessDown))),
-    ]);
-    const seen = sightings.map((sighting): Sighting => sighting ?? { use: "unreachable" });
+    // An invalidation can do without a shard that is down.
+    const sightings = shards.all.map((shard) => sight(shard).catch((): Sighting => ({ use: "unreachable" })));
+    const [state, seen] = await Promise.all([shards.control?.read(), Promise.all(sightings)]);
     const difference = otherVersion(seen) ?? otherControlTable(shards, seen) ?? otherShards(shards, state, seen);
     // Under the bypass nothing is served or taken over, and its end voids everything.
     if (difference && !state?.bypass) {
