@@ -89,7 +89,7 @@ export class Attachments {
       connect(client, this.#link);
     }
     for (const table of tables) {
-      interceptor.tables.set(table.attachment.address, table);
+      interceptor.tables.add(table);
       this.#tables.set(table.name, table);
     }
   }

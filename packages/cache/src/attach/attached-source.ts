@@ -1,19 +1,20 @@
 import { keyDigest, sourceHash } from "../coherence/digests.ts";
-import type { Encoded } from "../coherence/entry.ts";
+import type { LoadScope } from "../read/load-scope.ts";
+import type { Load, Loaded } from "../read/origin.ts";
 import type { ReadOptions } from "../read/policy.ts";
 import type { ReadPath } from "../read/read-path.ts";
 import type { ReadPaths } from "../read/read-paths.ts";
-import { nameInId } from "../table/keys.ts";
 import type { Attempt } from "./attempt.ts";
 import { withoutPlace } from "./places.ts";
 
 /** A table's items, or its queries' pages. Its ids say nothing of places. */
 export interface AttachedOrigin<Value> {
   checkId(id: string): void;
-  load(ids: readonly string[], attempt: Attempt): Promise<Encoded[]>;
+  load(ids: readonly string[], attempt: Attempt, scopeFor: (id: string) => LoadScope): Promise<Loaded[]>;
   decode(payload: string): Value;
-  /** The id that a write invalidates when it changes this entry. */
-  changedWith(id: string): string;
+  nameIn(id: string): string;
+  /** The digests whose writes change this entry. Missing where writes name the id itself. */
+  dependsOn?(id: string): readonly string[];
 }
 
 export interface AttachedSourceParts {
@@ -40,18 +41,23 @@ export class AttachedSource<Value> {
         patienceMs: settings.tableTimeoutMs,
         checkId: (id) => origin.checkId(withoutPlace(id)),
         decode: origin.decode,
-        nameIn: (id) => nameInId(origin.changedWith(withoutPlace(id))),
+        nameIn: (id) => origin.nameIn(withoutPlace(id)),
         dependsOn(id) {
-          const changed = origin.changedWith(withoutPlace(id));
-          return changed === id ? [] : [keyDigest(source, changed)];
+          const localId = withoutPlace(id);
+          return origin.dependsOn?.(localId) ?? (localId === id ? [] : [keyDigest(source, localId)]);
         },
       },
       options,
     );
   }
 
+  get leaseMs(): number {
+    return this.#path.policy.leaseMs;
+  }
+
   async read(attempt: Attempt, place: string, localIds: readonly string[]): Promise<(Value | undefined)[]> {
-    const load = (ids: readonly string[]) => this.#origin.load(ids.map(withoutPlace), attempt);
+    const load: Load = (ids, scopeFor) =>
+      this.#origin.load(ids.map(withoutPlace), attempt, (localId) => scopeFor([place + localId]));
     const readings = await this.#path.readMany(
       localIds.map((id) => place + id),
       { policy: this.#path.policy, load },

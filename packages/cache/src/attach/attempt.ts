@@ -45,14 +45,14 @@ export class Attempt {
   /** The outcome of one that failed as this request might have, and that the SDK would retry. */
   setback: Promise<Reply> | undefined;
   readonly #config: Client["config"];
-  readonly #scheme: AuthScheme | undefined;
+  readonly #context: Context;
   readonly #send: Send;
 
-  constructor({ config }: Client, context: Context, request: HttpRequest, send: Send) {
+  constructor({ config }: Pick<Client, "config">, context: Context, request: HttpRequest, send: Send) {
     this.request = request;
     this.operation = headerOf(request, "x-amz-target")?.split(".")[1] ?? operationOf(context);
     this.#config = config;
-    this.#scheme = context.__smithy_context?.selectedHttpAuthScheme;
+    this.#context = context;
     this.#send = send;
   }
 
@@ -74,6 +74,16 @@ export class Attempt {
     return bytes;
   }
 
+  /** Undefined if the reply is not JSON, as when its caller asked for it to be compressed. */
+  async jsonOf(reply: Reply): Promise<Fields | undefined> {
+    const text = utf8.decode(await this.receive(reply));
+    try {
+      return JSON.parse(text);
+    } catch {
+      return undefined;
+    }
+  }
+
   /** A reply as DynamoDB would send it. */
   replyWith(json: string): Reply {
     const bytes = Buffer.from(json);
@@ -81,11 +91,17 @@ export class Attempt {
     return { response: { statusCode: 200, headers, body: this.#bodyOf(bytes) } };
   }
 
-  /** Sends another request, once, by this one's route and under its call's abort signal and timeout. */
-  async call<Output>(operation: string, input: object): Promise<Output> {
+  /** Another request, by this one's route and under its call's abort signal and timeout. Throws if it cannot be signed. */
+  async changedTo(input: object, operation = this.operation as string): Promise<Attempt> {
+    const request = await this.#signed(operation, JSON.stringify(input, binaryAsText));
+    return new Attempt({ config: this.#config }, this.#context, request, this.#send);
+  }
+
+  /** Sends such a request once, and gives its output. */
+  async call<Output>(operation: string, input: object, send = (other: Attempt) => other.send()): Promise<Output> {
     this.calling++;
     try {
-      const sending = this.#send({ request: await this.#signed(operation, JSON.stringify(input, binaryAsText)) });
+      const sending = send(await this.changedTo(input, operation));
       return await this.#outputOf(sending);
     } finally {
       this.calling--;
@@ -107,13 +123,16 @@ export class Attempt {
     }
   }
 
-  async #signed(operation: string, body: string): Promise<HttpRequest> {
+  async #signed(operation: string, json: string): Promise<HttpRequest> {
+    // A custom handler may know only the kind of body that its SDK makes.
+    const body = typeof this.request.body === "string" ? json : Buffer.from(json);
     const headers = {
       ...Object.fromEntries(Object.entries(this.request.headers).filter(([name]) => !BODY_HEADERS.test(name))),
       "content-length": String(Buffer.byteLength(body)),
       "x-amz-target": `DynamoDB_20120810.${operation}`,
     };
-    const { signer, identity, httpAuthOption } = this.#scheme as AuthScheme;
+    const scheme = this.#context.__smithy_context?.selectedHttpAuthScheme;
+    const { signer, identity, httpAuthOption } = scheme as AuthScheme;
     const signed = await signer.sign({ ...this.request, headers, body }, identity, {
       ...httpAuthOption.signingProperties,
     });

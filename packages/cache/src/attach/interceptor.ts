@@ -1,41 +1,42 @@
-import type { Clock } from "../clock.ts";
 import { DeadlineError } from "../clock.ts";
-import type { Invalidator } from "../coherence/invalidator.ts";
 import { ownCommands } from "../dynamo/ports.ts";
+import { currentLoad } from "../read/load-scope.ts";
 import type { Settings } from "../settings.ts";
-import type { AttachedTable } from "./attached-table.ts";
 import { Attempt, operationOf } from "./attempt.ts";
+import { ClientTables } from "./client-tables.ts";
 import { type Call, divert } from "./hooks.ts";
-import { InvalidatingCall } from "./invalidating-call.ts";
+import { InvalidatingCall, type InvalidatingParts } from "./invalidating-call.ts";
 import type { Places } from "./places.ts";
 import { type Read, reads } from "./reads.ts";
-import type { CallOptions, Client, Reply } from "./sdk.ts";
+import type { CallOptions, Client, Fields, Reply } from "./sdk.ts";
+import { isIncomplete, mayRead, UncachedReads } from "./uncached-reads.ts";
 import { changesIn } from "./writes.ts";
 
-export interface InterceptorParts {
-  readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
-  readonly clock: Clock;
-  readonly settings: Pick<Settings, "tableTimeoutMs" | "emit">;
+export interface InterceptorParts extends InvalidatingParts {
+  readonly settings: Pick<Settings, "tableTimeoutMs" | "namespace">;
 }
 
 /** Sees each request that leaves one client. It answers the reads that it understands, and invalidates after writes. */
 export class Interceptor {
-  /** By address. */
-  readonly tables = new Map<string, AttachedTable>();
+  readonly tables = new ClientTables();
   readonly places: Places;
+  readonly uncached: UncachedReads;
   readonly #parts: InterceptorParts;
   readonly #client: Client;
 
   constructor(parts: InterceptorParts, places: Places, client: Client) {
     this.places = places;
+    this.uncached = new UncachedReads(this.tables, parts.settings.namespace);
     this.#parts = parts;
     this.#client = client;
   }
 
   async run({ command, context, send, run }: Call): Promise<unknown> {
     if (ownCommands.has(context.__smithy_context?.commandInstance as object)) return run(send);
-    const call = new InvalidatingCall(this.#parts.invalidator);
+    const call = new InvalidatingCall(this.#parts);
+    const scope = currentLoad();
     let attempts = 0;
+    let sawAllReads = false;
     try {
       const result = await run(({ request }) => {
         attempts++;
@@ -45,25 +46,30 @@ export class Interceptor {
         const request = { operation: operationOf(context), input: () => command.input as never };
         call.answeredByMiddleware(changesIn(request, this.tables));
       }
+      if (scope) sawAllReads = attempts > 0 && !isIncomplete((result as { output?: Fields }).output);
       return result;
     } finally {
+      // A load may carry on after a read that failed, but its value is then not the one that the data would give.
+      if (scope && !sawAllReads && mayRead(operationOf(context))) scope.storable = false;
       await call.end();
     }
   }
 
   #intercept(attempt: Attempt, call: InvalidatingCall): Promise<Reply> {
     const read = reads.get(attempt.operation);
-    if (read)
+    if (read) {
       divert(this.#client.config.requestHandler, attempt.request, (options) => this.#read(read, attempt, options));
+      return attempt.send();
+    }
     const changes = changesIn(attempt, this.tables);
-    return changes.length > 0 ? call.send(attempt, changes) : attempt.send();
+    return changes.length > 0 ? call.send(attempt, changes) : this.uncached.send(attempt);
   }
 
   /** Whatever keeps the cache from answering, be it a bad request or its own trouble, the caller's request settles it. */
   async #read(read: Read, attempt: Attempt, options: CallOptions): Promise<Reply> {
     if (options.abortSignal?.aborted) return attempt.send();
     const json = await this.#waitFor(read(attempt, this), attempt, options).catch(() => undefined);
-    return json === undefined ? (attempt.setback ?? attempt.send()) : attempt.replyWith(json);
+    return json === undefined ? (attempt.setback ?? this.uncached.send(attempt)) : attempt.replyWith(json);
   }
 
   /** An attempt waits for its own load as a plain client would for a reply, and only briefly for anything else. */

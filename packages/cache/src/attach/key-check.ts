@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
-import type { DescribeTableOutput } from "@aws-sdk/client-dynamodb";
+import type { DescribeTableOutput, KeySchemaElement, TableDescription } from "@aws-sdk/client-dynamodb";
 import { LRUCache } from "lru-cache";
 import type { Clock } from "../clock.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Settings } from "../settings.ts";
+import type { Index } from "../table/indexes.ts";
+import { hasKeyValues } from "../table/key-values.ts";
 import { type Attempt, routeOf } from "./attempt.ts";
-import { hasKeyValues } from "./key-values.ts";
 
 // A put does not say which of its attributes are the key, so a wrong `key` would invalidate the wrong entry. DynamoDB is
 // therefore asked, beside the first write that goes by each route.
@@ -21,16 +22,22 @@ export interface KeyCheckParts {
   readonly settings: Pick<Settings, "tableTimeoutMs" | "emit">;
 }
 
-/** Compares one table's `key` option with the table, and tells once of a problem. */
+function namesIn(schema: readonly KeySchemaElement[] = []): string[] {
+  return ["HASH", "RANGE"].flatMap((type) => schema.find(({ KeyType }) => KeyType === type)?.AttributeName ?? []);
+}
+
+/** Compares one table's `key` options with the table, and tells once of a problem. */
 export class KeyCheck {
   readonly #parts: KeyCheckParts;
   readonly #names: readonly string[];
+  readonly #indexes: readonly Index[];
   readonly #verdicts = new LRUCache<string, Promise<Verdict>>({ max: MAX_ROUTES });
-  readonly #told = new Set<Verdict>();
+  readonly #told = new Set<Verdict | Index>();
 
-  constructor(parts: KeyCheckParts, names: readonly string[]) {
+  constructor(parts: KeyCheckParts, names: readonly string[], indexes: readonly Index[]) {
     this.#parts = parts;
     this.#names = names;
+    this.#indexes = indexes;
   }
 
   /** Never throws. `item` is one that the attempt names. */
@@ -60,13 +67,23 @@ export class KeyCheck {
       });
       return "unordered";
     }
-    const schema = described.Table?.KeySchema ?? [];
-    const names = ["HASH", "RANGE"].flatMap(
-      (type) => schema.find(({ KeyType }) => KeyType === type)?.AttributeName ?? [],
-    );
+    this.#checkIndexes(TableName, described.Table);
+    const names = namesIn(described.Table?.KeySchema);
     if (isDeepStrictEqual(names, this.#names)) return "right";
     this.tellWrong(TableName, `is ${JSON.stringify(names)}`);
     return "wrong";
+  }
+
+  /** A mistake here leaves no page stale, but someone should hear why an index is not cached. */
+  #checkIndexes(address: string, table: TableDescription | undefined): void {
+    const described = [...(table?.GlobalSecondaryIndexes ?? []), ...(table?.LocalSecondaryIndexes ?? [])];
+    for (const index of this.#indexes) {
+      const names = namesIn(described.find(({ IndexName }) => IndexName === index.name)?.KeySchema);
+      if (isDeepStrictEqual(names, index.keyNames)) continue;
+      const given = `${address} is attached with the index ${index.name} and its key ${JSON.stringify(index.keyNames)}`;
+      const truth = names.length > 0 ? `that key is ${JSON.stringify(names)}` : "the table has no such index";
+      this.#tell(index, `${given}, but ${truth}; correct \`indexes\``);
+    }
   }
 
   tellWrong(address: string, truth: string): void {
@@ -79,9 +96,9 @@ export class KeyCheck {
     this.#tell("unknown", `DynamoDB did not confirm the key of ${address}, so a write cleared its cache; ${remedy}`);
   }
 
-  #tell(verdict: Verdict, message: string): void {
-    if (this.#told.has(verdict)) return;
-    this.#told.add(verdict);
+  #tell(subject: Verdict | Index, message: string): void {
+    if (this.#told.has(subject)) return;
+    this.#told.add(subject);
     const error = new UnstaleError("INVALID_OPTION", message);
     this.#parts.settings.emit({ type: "error", during: "checking an attached table's key", error });
   }

@@ -8,19 +8,20 @@ import type {
 } from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import type { AttachedTable } from "./attached-table.ts";
+import { hasKeyValues } from "../table/key-values.ts";
 import type { Attempt } from "./attempt.ts";
-import { hasKeyValues } from "./key-values.ts";
+import type { ClientTables } from "./client-tables.ts";
 import type { Places } from "./places.ts";
 import { PROJECTION_PARAMETERS, projectionOf } from "./projection.ts";
 import { idOfQuery, QUERY_PARAMETERS } from "./queries.ts";
+import type { UncachedReads } from "./uncached-reads.ts";
 
 const MAX_BATCH_KEYS = 100;
 
 interface Surroundings {
-  /** By address. */
-  readonly tables: ReadonlyMap<string | undefined, AttachedTable>;
+  readonly tables: ClientTables;
   readonly places: Places;
+  readonly uncached: UncachedReads;
 }
 
 /** The JSON of the cache's answer. Gives undefined, or throws, for a request that DynamoDB must answer. */
@@ -43,43 +44,52 @@ const isCacheableQuery = cacheableWith("TableName", ...QUERY_PARAMETERS);
 const isCacheableBatch = cacheableWith("RequestItems");
 const isCacheableShare = cacheableWith("Keys", ...PROJECTION_PARAMETERS);
 
-/** The items that one table has for these keys, or undefined if the cache cannot tell. */
+/** What the cache has for one table's share of a batch. */
+interface Found {
+  readonly items: Attributes[];
+  /** The keys that `only` leaves to DynamoDB. */
+  readonly left: Attributes[];
+}
+
+/** Undefined if the cache can answer none of the share. */
 async function readShare(
   attempt: Attempt,
   { tables, places }: Surroundings,
   address: string | undefined,
   share: KeysAndAttributes,
-): Promise<Attributes[] | undefined> {
-  const table = tables.get(address);
+): Promise<Found | undefined> {
+  const table = tables.at(address);
   const project = projectionOf(share);
-  if (!table || !project || !share.Keys?.length) return undefined;
-  const { names } = table.keys;
-  if (!share.Keys.every((key) => Object.keys(key).length === names.length && hasKeyValues(key, names)))
+  if (!table || !project || !share.Keys) return undefined;
+  const { only, keys } = table;
+  if (!share.Keys.every((key) => Object.keys(key).length === keys.names.length && hasKeyValues(key, keys.names)))
     return undefined;
-  const ids = share.Keys.map((key) => table.keys.idOfItem(key));
+  const left = only ? share.Keys.filter((key) => !only.includes(key)) : [];
+  const ids = share.Keys.filter((key) => !left.includes(key)).map((key) => keys.idOfItem(key));
+  if (ids.length === 0 || new Set(ids).size < ids.length) return undefined;
   const place = await places.of(table, attempt.request);
-  if (place === undefined || new Set(ids).size < ids.length) return undefined;
+  if (place === undefined) return undefined;
   const items = await table.items.read(attempt, place, ids);
   // An id holds no names, so a key with the wrong ones can find an entry.
-  if (items.some((item, i) => item && table.keys.idOfItem(item) !== ids[i])) {
+  if (items.some((item, i) => item && keys.idOfItem(item) !== ids[i])) {
     throw new UnstaleError("INVALID_KEY", "these are not the table's key attributes");
   }
-  return items.flatMap((item) => (item ? [project(item)] : []));
+  return { items: items.flatMap((item) => (item ? [project(item)] : [])), left };
 }
 
 const getItem: Read = async (attempt, surroundings) => {
   const input: GetItemInput = attempt.input();
   if (!input.Key || !isCacheableGet(input)) return undefined;
-  const table = surroundings.tables.get(input.TableName);
+  const table = surroundings.tables.at(input.TableName);
   const names = Object.keys(input.Key);
   if (table && !isDeepStrictEqual(names.toSorted(), table.keys.names.toSorted())) {
     // If DynamoDB takes this key, the fault is the option's, and someone should hear why nothing is cached.
-    const output = await attempt.call("GetItem", input);
+    const output = await attempt.call("GetItem", input, (other) => surroundings.uncached.send(other));
     table.keyCheck.tellWrong(table.attachment.address, `consists of ${names.join(" and ")}`);
     return JSON.stringify(output);
   }
-  const items = await readShare(attempt, surroundings, input.TableName, { ...input, Keys: [input.Key] });
-  return items && JSON.stringify({ Item: items[0] });
+  const found = await readShare(attempt, surroundings, input.TableName, { ...input, Keys: [input.Key] });
+  return found && JSON.stringify({ Item: found.items[0] });
 };
 
 const batchGetItem: Read = async (attempt, surroundings) => {
@@ -92,20 +102,28 @@ const batchGetItem: Read = async (attempt, surroundings) => {
       isCacheableShare(share) ? readShare(attempt, surroundings, address, share) : undefined,
     ),
   );
-  const uncached = shares.filter((_, i) => !found[i]);
-  if (uncached.length === shares.length) return undefined;
+  if (found.every((one) => !one)) return undefined;
+  const uncached = shares
+    .map(([address, share], i) => [address, { ...share, Keys: found[i]?.left ?? share.Keys }] as const)
+    .filter((_, i) => found[i]?.left.length !== 0);
+  const send = (other: Attempt) => surroundings.uncached.send(other);
   const rest: BatchGetItemOutput =
-    uncached.length > 0 ? await attempt.call("BatchGetItem", { RequestItems: Object.fromEntries(uncached) }) : {};
-  const Responses = Object.fromEntries(shares.map(([address], i) => [address, found[i] ?? rest.Responses?.[address]]));
+    uncached.length > 0 ? await attempt.call("BatchGetItem", { RequestItems: Object.fromEntries(uncached) }, send) : {};
+  const Responses = Object.fromEntries(
+    shares.map(([address], i) => {
+      const [cached, sent] = [found[i]?.items, rest.Responses?.[address]];
+      return [address, cached ? [...cached, ...(sent ?? [])] : sent];
+    }),
+  );
   return JSON.stringify({ Responses, UnprocessedKeys: rest.UnprocessedKeys ?? {} });
 };
 
 const query: Read = async (attempt, { tables, places }) => {
   const input: QueryInput = attempt.input();
-  const table = tables.get(input.TableName);
-  if (!table || !isCacheableQuery(input)) return undefined;
+  const table = tables.at(input.TableName);
+  if (!table || !isCacheableQuery(input) || !table.queries.admits(input)) return undefined;
   const place = await places.of(table, attempt.request);
-  return place === undefined ? undefined : (await table.queries.read(attempt, place, [idOfQuery(input)]))[0];
+  return place === undefined ? undefined : (await table.pages.read(attempt, place, [idOfQuery(input)]))[0];
 };
 
 export const reads: ReadonlyMap<string | undefined, Read> = new Map([

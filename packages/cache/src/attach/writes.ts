@@ -1,13 +1,34 @@
 import type * as Dynamo from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../dynamo/ports.ts";
-import { tableNameIn } from "../handlers/lambda.ts";
+import { followsKey } from "../table/changes.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import type { Attempt } from "./attempt.ts";
+import type { ClientTables } from "./client-tables.ts";
+import { isReadingStatement, tablesMentionedIn } from "./statements.ts";
+import { effectsOf, type Update } from "./update-effects.ts";
 
-/** Something that a request may change. Without an item, it may be anything in the table. */
+/** A condition that only an absent item meets, if these are key attributes. */
+const ABSENCE =
+  /^[\s(]*attribute_not_exists\s*\(\s*(#?\w+)[\s)]*(?:and[\s(]+attribute_not_exists\s*\(\s*#?\w+[\s)]*)?$/i;
+
+/** A put, an update or, with neither, a delete. */
+export interface ItemWrite {
+  /** The item or its key. */
+  readonly item: Attributes;
+  readonly put?: Attributes | undefined;
+  readonly update?: Update | undefined;
+  /** Whether there is no item before it, or none that the cache could have held. */
+  readonly replacesNothing?: boolean | undefined;
+  /** Whether `only` leaves the item alone. */
+  readonly leftAlone?: boolean | undefined;
+}
+
+/** Something that a request may change. Without a write, it may be anything in the table. */
 interface Target {
   readonly address: string | undefined;
-  readonly item?: Attributes | undefined;
+  readonly write?: ItemWrite | undefined;
+  /** An attribute that the item must lack for the write to be stored. */
+  readonly lacking?: string | undefined;
 }
 
 /** Lists what a request may change. It may throw on a malformed one. */
@@ -18,40 +39,47 @@ export interface Change {
   readonly table: AttachedTable;
   /** As the request spells it. */
   readonly address: string;
-  /** Items or keys. Undefined stands for any item. */
-  readonly items: (Attributes | undefined)[];
+  /** Undefined stands for a write of any item. */
+  readonly writes: (ItemWrite | undefined)[];
 }
 
-const put = ({ TableName, Item }: Dynamo.Put): Target[] => [{ address: TableName, item: Item }];
-const byKey = ({ TableName, Key }: Dynamo.Delete): Target[] => [{ address: TableName, item: Key }];
+function put({ TableName, Item, ConditionExpression = "", ExpressionAttributeNames }: Dynamo.Put): Target[] {
+  const name = ABSENCE.exec(ConditionExpression)?.[1];
+  const lacking = name?.startsWith("#") ? ExpressionAttributeNames?.[name] : name;
+  return [{ address: TableName, write: Item && { item: Item, put: Item }, lacking }];
+}
+
+const update = (input: Dynamo.Update): Target[] => [
+  { address: input.TableName, write: input.Key && { item: input.Key, update: input } },
+];
+const remove = ({ TableName, Key }: Dynamo.Delete): Target[] => [{ address: TableName, write: Key && { item: Key } }];
 const wholeTable = ({ TableName }: Dynamo.DeleteTableInput): Target[] => [{ address: TableName }];
 const restored = ({ TargetTableName }: Dynamo.RestoreTableFromBackupInput): Target[] => [{ address: TargetTableName }];
 
 function batch({ RequestItems = {} }: Dynamo.BatchWriteItemInput): Target[] {
-  return Object.entries(RequestItems).flatMap(([address, requests]) =>
-    requests.map(({ PutRequest, DeleteRequest }) => ({ address, item: PutRequest?.Item ?? DeleteRequest?.Key })),
+  return Object.entries(RequestItems).flatMap(([TableName, requests]) =>
+    requests.flatMap(({ PutRequest, DeleteRequest }) =>
+      PutRequest ? put({ TableName, Item: PutRequest.Item }) : remove({ TableName, Key: DeleteRequest?.Key }),
+    ),
   );
 }
 
 function transaction({ TransactItems = [] }: Dynamo.TransactWriteItemsInput): Target[] {
   return TransactItems.flatMap(({ Put, Update, Delete }) => [
     ...(Put ? put(Put) : []),
-    ...(Update ? byKey(Update) : []),
-    ...(Delete ? byKey(Delete) : []),
+    ...(Update ? update(Update) : []),
+    ...(Delete ? remove(Delete) : []),
   ]);
 }
 
-/** PartiQL is not parsed: a statement that is not plainly a read may change any table whose name it contains. */
 function statement({ Statement = "" }: Dynamo.ParameterizedStatement, tableNames: readonly string[]): Target[] {
-  if (/^\s*(select|exists)\b/i.test(Statement)) return [];
-  const mentioned = (name: string) => new RegExp(`(?<!\\w)${name.replaceAll(".", "\\.")}(?!\\w)`, "i").test(Statement);
-  return tableNames.filter(mentioned).map((address) => ({ address }));
+  return isReadingStatement(Statement) ? [] : tablesMentionedIn(Statement, tableNames).map((address) => ({ address }));
 }
 
 const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
   ["PutItem", put],
-  ["UpdateItem", byKey],
-  ["DeleteItem", byKey],
+  ["UpdateItem", update],
+  ["DeleteItem", remove],
   ["BatchWriteItem", batch],
   ["TransactWriteItems", transaction],
   ["ExecuteStatement", statement],
@@ -76,24 +104,30 @@ const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
   ],
 ]);
 
-/** `tables` is by address. A write through any ARN of a table's name counts, since an invalidation too many does no harm. */
-export function changesIn(
-  request: Pick<Attempt, "operation" | "input">,
-  tables: ReadonlyMap<string, AttachedTable>,
-): Change[] {
-  const write = writes.get(request.operation);
-  if (!write) return [];
-  const byName = new Map([...tables.values()].map((table) => [table.name, table]));
+/** An item that is left alone still changes a cached page of an index by entering it. */
+function mayEnterIndex({ shape }: AttachedTable, { put, update }: ItemWrite): boolean {
+  const indexes = shape.indexes.filter((index) => !followsKey(shape, index));
+  if (indexes.length === 0 || !update) return indexes.some(({ partitionName }) => put?.[partitionName]);
+  const { touched } = effectsOf(update);
+  return indexes.some(({ keyNames }) => keyNames.some((name) => touched.has(name)));
+}
+
+export function changesIn(request: Pick<Attempt, "operation" | "input">, tables: ClientTables): Change[] {
+  const targetsIn = writes.get(request.operation);
+  if (!targetsIn) return [];
   const changes = new Map<string, Change>();
   try {
-    for (const { address = "", item } of write(request.input(), [...byName.keys()])) {
-      const table = tables.get(address) ?? byName.get(tableNameIn(address) ?? address);
+    for (const { address = "", write, lacking } of targetsIn(request.input(), tables.names)) {
+      const table = tables.named(address);
       if (!table) continue;
-      if (!changes.has(address)) changes.set(address, { table, address, items: [] });
-      changes.get(address)?.items.push(item);
+      const leftAlone = write && table.leavesAlone(write.item);
+      if (leftAlone && !mayEnterIndex(table, write)) continue;
+      const replacesNothing = write?.put && (leftAlone || table.keys.names.includes(lacking as string));
+      if (!changes.has(address)) changes.set(address, { table, address, writes: [] });
+      changes.get(address)?.writes.push(write && { ...write, leftAlone, replacesNothing });
     }
     return [...changes.values()];
   } catch {
-    return [...tables].map(([address, table]) => ({ table, address, items: [undefined] }));
+    return tables.all.map((table) => ({ table, address: table.attachment.address, writes: [undefined] }));
   }
 }

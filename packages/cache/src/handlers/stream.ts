@@ -7,7 +7,7 @@ import { messageOf, UnstaleError } from "../errors.ts";
 import type { Emit } from "../events.ts";
 import type { ReadPaths } from "../read/read-paths.ts";
 import type { Runtime } from "../runtime.ts";
-import { type ItemChange, invalidationOf, invalidationOfAll } from "../table/changes.ts";
+import { changesNothing, type ItemChange, invalidationOf, invalidationOfAll, needsImages } from "../table/changes.ts";
 import { idOfAttributes } from "../table/keys.ts";
 import { fingerprintItem, fromJson } from "../table/payload.ts";
 import type { TableRegistry } from "../table/registry.ts";
@@ -39,13 +39,13 @@ function changeIn({ eventName, dynamodb }: StreamRecord, withImages: boolean): I
 interface Parts {
   readonly invalidator: Pick<Invalidator, "record">;
   readonly readPaths: Pick<ReadPaths, "reloadPinned">;
-  readonly tables: Pick<TableRegistry, "shapeOf">;
+  readonly tables: Pick<TableRegistry, "shapeOf" | "leavesAlone">;
   readonly queue: Pick<Queue, "sendInvalidation"> | undefined;
   readonly runtime: Pick<Runtime, "wallMs">;
   readonly settings: { readonly emit: Emit };
 }
 
-/** Invalidates what a DynamoDB stream reports. A table needs registering only for `invalidates`, indexes and pinned keys. */
+/** Invalidates what a DynamoDB stream reports. A table needs registering only for `invalidates`, `indexes`, `only` and pinned keys. */
 export function streamHandler({
   invalidator,
   readPaths,
@@ -56,11 +56,13 @@ export function streamHandler({
 }: Parts): BatchHandler<StreamRecord> {
   async function invalidationFor(name: string, records: readonly StreamRecord[]): Promise<Invalidation> {
     const shape = tables.shapeOf(name, Object.keys(records[0]?.dynamodb?.Keys ?? {}));
-    const withImages = shape.tagsInvalidatedBy !== undefined || Object.keys(shape.indexes).length > 0;
+    const withImages = needsImages(shape);
     try {
       return await invalidationOf(
         shape,
-        records.map((record) => changeIn(record, withImages)),
+        records
+          .map((record) => changeIn(record, withImages))
+          .map((change) => ({ ...change, leftAlone: tables.leavesAlone(name, change.key) })),
       );
     } catch (cause) {
       // Nobody can tell which item a bad record meant. Clearing covers it, and lets the shard move on.
@@ -88,6 +90,7 @@ export function streamHandler({
     const invalidation = combine(
       await Promise.all([...byTable].map(([name, records]) => invalidationFor(name, records))),
     );
+    if (changesNothing(invalidation)) return { batchItemFailures: [] };
     const recorded = await invalidator.record(invalidation);
     const [queued] = await Promise.all([
       queue?.sendInvalidation(invalidation),

@@ -11,11 +11,20 @@ import { descendsFrom, newWriteId, wasWrittenBy } from "./write-ids.ts";
 const BATCH_WRITE_ITEMS = 25;
 const BATCHES_AT_ONCE = 8;
 
-/** Writes items with different keys, in batches and without conditions. It stops at a failure, and never throws. */
+interface BatchPut {
+  readonly written: Written;
+  readonly error?: unknown;
+}
+
+/**
+ * Writes items with different keys, in batches and without conditions. It stops at a failure, and never throws.
+ * `onRead` is told what each item is about to replace.
+ */
 export async function batchPut(
   { store, dynamo, runtime }: TableAccess,
   items: readonly Attributes[],
-): Promise<{ written: Written; error?: unknown }> {
+  onRead: (item: Attributes, before: Attributes | undefined) => void,
+): Promise<BatchPut> {
   const writeId = newWriteId(runtime.token());
   let touched = false;
   let failure: { error: unknown } | undefined;
@@ -55,6 +64,7 @@ export async function batchPut(
   async function write(batch: Attributes[]): Promise<void> {
     if (failure) return;
     const stored = await read(batch);
+    for (const [i, item] of batch.entries()) onRead(item, stored[i]);
     const before = new Map(batch.map((item, i) => [store.keys.idOfItem(item), stored[i]]));
     await store.untilProcessed(batch, (pending) => send(pending, before));
   }

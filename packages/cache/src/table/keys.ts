@@ -2,6 +2,7 @@ import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import { check } from "../checks.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
+import { isKeyValue } from "./key-values.ts";
 import { canonicalNumber, isOrdinaryNumber } from "./numbers.ts";
 
 // An id is a key as text: equal keys have one id, and no two keys share one. A lone string is its own id. Any other key
@@ -77,6 +78,19 @@ export function idOfAttributes(item: Attributes, sortedNames: readonly string[])
   return join(sortedNames.map((name) => partOfAttribute(name, item[name])));
 }
 
+/** A number that a double would change is a bigint or, with a fraction, text. */
+function plainValue({ type, text }: Part): unknown {
+  if (type !== "N") return type === "B" ? new Uint8Array(Buffer.from(text, "base64")) : text;
+  return isOrdinaryNumber(text) ? Number(text) : text.includes(".") ? text : BigInt(text);
+}
+
+/** Those of these attributes that `item` has as proper key attributes, as their user would write them. */
+export function plainKeyOf(item: Attributes, names: readonly string[]): Record<string, unknown> {
+  return Object.fromEntries(
+    names.filter((name) => isKeyValue(item[name])).map((name) => [name, plainValue(partOfAttribute(name, item[name]))]),
+  );
+}
+
 /** The text of an id's first attribute, which in most tables says what kind of item it names. */
 export function nameInId(id: string): string {
   return id.startsWith("[") ? id.slice(id.indexOf(":") + 1) : id;
@@ -139,12 +153,8 @@ export class Keys {
     }
   }
 
-  /** A key as its user would write it. A number that a double would change is a bigint or, with a fraction, text. */
+  /** A key as its user would write it. */
   valuesOf(id: string): Record<string, unknown> {
-    const plainValue = ({ type, text }: Part): unknown => {
-      if (type !== "N") return type === "B" ? new Uint8Array(Buffer.from(text, "base64")) : text;
-      return isOrdinaryNumber(text) ? Number(text) : text.includes(".") ? text : BigInt(text);
-    };
     return Object.fromEntries(split(id).map((part, i) => [this.#sorted[i], plainValue(part)]));
   }
 

@@ -1,8 +1,12 @@
+import { check } from "../checks.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { namedTags } from "../read/policy.ts";
 import { toDocument } from "./attributes.ts";
 import type { TableShape } from "./changes.ts";
+import type { Index } from "./indexes.ts";
+import { Inspection } from "./inspection.ts";
 import type { Keys } from "./keys.ts";
+import type { Only } from "./only.ts";
 
 type Invalidates = (item: never) => unknown;
 
@@ -11,8 +15,9 @@ export interface Declaration {
   readonly keys: Keys;
   readonly invalidates?: Invalidates | undefined;
   readonly filterRate?: number | undefined;
-  /** The partition key of each global index whose queries are cached, by the index's name. */
-  readonly indexes?: Readonly<Record<string, string>> | undefined;
+  readonly indexes?: readonly Index[] | undefined;
+  /** Set by `attach`. */
+  readonly attached?: { readonly only: Only | undefined } | undefined;
 }
 
 /** All that has been said of a table. A single-table app has a handle for each entity, and each adds to this. */
@@ -21,7 +26,22 @@ export interface RegisteredTable {
   readonly keys: Keys;
   readonly invalidates: readonly Invalidates[];
   readonly filterRate: number | undefined;
-  readonly indexes: Readonly<Record<string, string>>;
+  readonly indexes: readonly Index[];
+  /** What its attached clients cache. By the function's text, since a client may be attached for each request. */
+  readonly onlyByText: ReadonlyMap<string, Only | undefined>;
+}
+
+async function tagsNamedBy(
+  invalidates: readonly Invalidates[],
+  item: Attributes,
+  uncertain: ReadonlySet<string> | undefined,
+): Promise<string[] | undefined> {
+  const document = await toDocument(item);
+  const tagsOfAll = (given: never): string[] => invalidates.flatMap((tagsOf) => namedTags(tagsOf(given)));
+  if (!uncertain?.size) return tagsOfAll(document as never);
+  const inspection = new Inspection();
+  const tags = await inspection.run(document, tagsOfAll);
+  return inspection.listed || [...uncertain].some((name) => inspection.names.has(name)) ? undefined : tags;
 }
 
 /** The tables that one cache has been told of. Writes and handlers look here each time, so the order of calls is free. */
@@ -36,31 +56,41 @@ export class TableRegistry {
     return this.#byName.get(name);
   }
 
-  declare(name: string, { keys, invalidates, filterRate, indexes }: Declaration): void {
+  declare(name: string, { keys, invalidates, filterRate, indexes = [], attached }: Declaration): void {
     const known = this.#byName.get(name);
     const rates = [filterRate, known?.filterRate].filter((rate) => rate !== undefined);
+    const onlyByText = new Map(known?.onlyByText);
+    if (attached) onlyByText.set(String(attached.only?.decide), attached.only);
+    check(
+      rates.length === 0 || [...onlyByText.values()].every((only) => !only),
+      `${name} has both \`filter\` and \`only\`, but a filter must hear of every item; remove one of them`,
+    );
     this.#byName.set(name, {
       name,
       keys: known?.keys ?? keys,
       invalidates: [...new Set([...(known?.invalidates ?? []), ...(invalidates ? [invalidates] : [])])],
       filterRate: rates.length > 0 ? Math.min(...rates) : undefined,
-      indexes: { ...known?.indexes, ...indexes },
+      indexes: [...new Map([...(known?.indexes ?? []), ...indexes].map((index) => [index.digest, index])).values()],
+      onlyByText,
     });
+  }
+
+  /** Whether the table is attached, and the `only` of every client leaves this item out. */
+  leavesAlone(name: string, key: Attributes): boolean {
+    const all = [...(this.#byName.get(name)?.onlyByText.values() ?? [])];
+    return all.length > 0 && all.every((only) => only?.includes(key) === false);
   }
 
   /** DynamoDB takes a key's attributes in any order, so unless it has said which is the partition key, either may be. */
   shapeOf(name: string, keyNames: readonly string[], partitionNames = keyNames): TableShape {
-    const { invalidates = [], indexes = {} } = this.#byName.get(name) ?? {};
-    async function tagsInvalidatedBy(item: Attributes): Promise<string[]> {
-      const document = (await toDocument(item)) as never;
-      return invalidates.flatMap((tagsOf) => namedTags(tagsOf(document)));
-    }
+    const { invalidates = [], indexes = [] } = this.#byName.get(name) ?? {};
     return {
       name,
       keyNames,
       partitionNames,
       indexes,
-      tagsInvalidatedBy: invalidates.length > 0 ? tagsInvalidatedBy : undefined,
+      tagsInvalidatedBy:
+        invalidates.length > 0 ? (item, uncertain) => tagsNamedBy(invalidates, item, uncertain) : undefined,
     };
   }
 }

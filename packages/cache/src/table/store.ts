@@ -1,21 +1,25 @@
 import pMap from "p-map";
 import { batches } from "../batches.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
-import type { Attributes } from "../dynamo/ports.ts";
+import type { Attributes, Input, Output } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Keys } from "./keys.ts";
 
 const BATCH_GET_KEYS = 100;
 const BATCHES_AT_ONCE = 10;
 
+interface Reader {
+  call<Name extends "GetItem" | "BatchGetItem">(operation: Name, input: Input<Name>): Promise<Output<Name>>;
+}
+
 /** Reads one table, always consistently: a refill must see the write that caused it. */
 export class Store {
   readonly tableName: string;
   readonly keys: Keys;
   readonly #dynamo: Pick<Dynamo, "retries">;
-  readonly #reader: Pick<Dynamo, "call">;
+  readonly #reader: Reader;
 
-  constructor(dynamo: Dynamo, tableName: string, keys: Keys, reader: Pick<Dynamo, "call"> = dynamo) {
+  constructor(dynamo: Dynamo, tableName: string, keys: Keys, reader: Reader = dynamo) {
     this.#dynamo = dynamo;
     this.#reader = reader;
     this.tableName = tableName;

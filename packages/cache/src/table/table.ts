@@ -1,15 +1,18 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
+import { sourceHash } from "../coherence/digests.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
 import { andThen } from "../eventually.ts";
 import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
+import type { Load } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
 import type { ReadPaths } from "../read/read-paths.ts";
 import { View, WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import type { Settings } from "../settings.ts";
 import { toDocument } from "./attributes.ts";
 import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } from "./changes.ts";
+import { type IndexOptions, indexesOf } from "./indexes.ts";
 import { Keys, nameInId } from "./keys.ts";
 import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
 import type { RebuildParts, RebuildResult } from "./rebuild-filter.ts";
@@ -48,6 +51,8 @@ export interface TableOptions<Stored, Item, Name extends keyof Stored & string>
   filter?: boolean | { falsePositiveRate: number };
   /** The tags that a write of this item invalidates. It is called for the old item and for the new. */
   invalidates?: (item: NoInfer<Stored>) => readonly string[];
+  /** The indexes whose queries an attached client caches. Without them each write invalidates those indexes whole. */
+  indexes?: IndexOptions;
   /** Loads under each item's read lock, and writes under its write lock. Both then fail while Redis is down. */
   lock?: boolean | LockOptions;
 }
@@ -60,10 +65,11 @@ const TABLE_OPTIONS: OptionNames<TableOptions<never, never, never>> = {
   stream: true,
   filter: true,
   invalidates: true,
+  indexes: true,
   lock: true,
 };
 
-export interface TableParts extends Omit<WriterParts, "store">, Pick<RebuildParts, "shards"> {
+export interface TableParts extends Omit<WriterParts, "store" | "shards">, Pick<RebuildParts, "shards"> {
   readonly dynamo: Dynamo;
   readonly tables: TableRegistry;
   readonly readPaths: Pick<ReadPaths, "open">;
@@ -105,15 +111,25 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const filterRate = filterRateOf(options);
     check(!schema || schema["~standard"], "schema must be a Standard Schema, such as one from Zod, Valibot or ArkType");
     const lock = lockTermsOf(settings.controlTable, options.lock);
-    const read = async (ids: readonly string[]) => (await store.readMany(ids)).map(encodeItem);
+    const indexes = indexesOf(sourceHash(sourceOfTable(name)), options.indexes);
+    const read: Load = async (ids, scopeFor) =>
+      (await store.readMany(ids)).map((item, i) => {
+        const id = ids[i] as string;
+        if (!tables.leavesAlone(name, keys.attributesOf(id))) return encodeItem(item);
+        // An attached client writes this item without telling anyone.
+        const scope = scopeFor([id]);
+        scope.storable = false;
+        return { ...encodeItem(item), scope };
+      });
+    const load: Load = async (ids, scopeFor) =>
+      lock ? (await parts.locks()).readingItems(name, ids, lock, () => read(ids, scopeFor)) : read(ids, scopeFor);
     const origin = {
       name: sourceOfTable(name),
       filtered: filterRate !== undefined,
       patienceMs: 2 * settings.tableTimeoutMs + (lock?.waitMs ?? 0),
       checkId: (id: string) => keys.check(id),
       nameIn: nameInId,
-      load: async (ids: readonly string[]) =>
-        lock ? (await parts.locks()).readingItems(name, ids, lock, () => read(ids)) : read(ids),
+      load,
       decode: (payload: string) =>
         andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) => conform(schema, item, "read")),
     };
@@ -128,7 +144,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     this.#name = name;
     this.#keys = keys;
     this.#writer = new Writer({ ...parts, store }, { schema, streamed: options.stream ?? false, lock });
-    tables.declare(name, { keys, invalidates, filterRate });
+    tables.declare(name, { keys, invalidates, filterRate, indexes });
   }
 
   get #shape(): TableShape {

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
 import { check, checkOptions, type OptionNames } from "../checks.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
+import type { Shards } from "../coherence/shards.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
@@ -10,9 +11,10 @@ import { readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
 import { batchPut } from "./batch-put.ts";
-import { type ItemChange, invalidationOf } from "./changes.ts";
+import { type ItemChange, invalidationOf, needsImages } from "./changes.ts";
 import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
 import { Inspection } from "./inspection.ts";
+import { expectNoWrites } from "./overtaking.ts";
 import { fingerprintItem } from "./payload.ts";
 import type { TableRegistry } from "./registry.ts";
 import { applied, type Plan } from "./requests.ts";
@@ -42,6 +44,7 @@ const CONDITIONAL_OPTIONS: OptionNames<ConditionalWriteOptions<unknown>> = { ...
 export interface WriterParts extends TableAccess {
   readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
   readonly tables: Pick<TableRegistry, "get" | "shapeOf">;
+  readonly shards: Pick<Shards, "ownerOf">;
   readonly locks: () => Promise<Locks>;
 }
 
@@ -85,7 +88,7 @@ export class Writer<Stored, Item> {
     });
     if (byId.size === 0) return;
     const fenced = guards.length > 0 || this.#rules.lock;
-    await this.#finish(await (fenced ? this.#putEach(byId, guards) : this.#putInBatches([...byId.values()])), options);
+    await this.#finish(await (fenced ? this.#putEach(byId, guards) : this.#putInBatches(byId)), options);
   }
 
   async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
@@ -194,7 +197,7 @@ export class Writer<Stored, Item> {
 
   /** A fenced write does not learn what it replaced, so what names its tags and index partitions must be unchanged. */
   async #guardingTags(stored: Attributes | undefined, plan: Plan): Promise<Plan> {
-    const { invalidates = [], indexes = {} } = this.#parts.tables.get(this.#parts.store.tableName) ?? {};
+    const { invalidates = [], indexes = [] } = this.#parts.tables.get(this.#parts.store.tableName) ?? {};
     if (!stored) return plan;
     const byTags = new Inspection();
     for (const image of [stored, plan.kind === "update" ? applied(stored, plan) : undefined]) {
@@ -202,7 +205,7 @@ export class Writer<Stored, Item> {
       for (const tagsOf of image ? invalidates : [])
         await byTags.run(await toDocument(image as Attributes), tagsOf).catch(() => undefined);
     }
-    return restingOn(plan, { names: new Set([...byTags.names, ...Object.values(indexes)]) });
+    return restingOn(plan, { names: new Set([...byTags.names, ...indexes.map(({ partitionName }) => partitionName)]) });
   }
 
   /** A refused write invalidates too. It may repeat one whose writer died, and its caller will want the newer item. */
@@ -214,10 +217,29 @@ export class Writer<Stored, Item> {
     return [{ key, fingerprint: fingerprintItem(attempt.after), images }];
   }
 
-  async #putInBatches(items: readonly Attributes[]): Promise<Outcome> {
-    const { written, error } = await batchPut(this.#parts, items);
-    const changes = items.map((key) => ({ key, fingerprint: written === "yes" ? fingerprintItem(key) : undefined }));
-    return { changes: written === "no" ? [] : changes, written, error };
+  /**
+   * A batch reads its items first anyway, so their images cost only the check that nobody wrote them meanwhile. That
+   * check misses a write that is not invalidated yet. A global index, which lags, can bear that, and a tag cannot.
+   */
+  async #putInBatches(byId: ReadonlyMap<string, Attributes>): Promise<Outcome> {
+    const { store, tables, shards } = this.#parts;
+    const shape = tables.shapeOf(store.tableName, store.keys.names);
+    const wantsImages = needsImages(shape) && !shape.tagsInvalidatedBy;
+    const wasOvertaken = wantsImages ? await expectNoWrites(shards, store.tableName, [...byId.keys()]) : undefined;
+    const items = [...byId.values()];
+    const images = new Map<Attributes, Attributes[]>();
+    const { written, error } = await batchPut(this.#parts, items, (item, before) => {
+      if (wasOvertaken) images.set(item, before ? [before, item] : [item]);
+    });
+    if (written === "no") return { changes: [], written, error };
+    const knowsImages = wasOvertaken !== undefined && !(await wasOvertaken());
+    const changes = items.map((key) => ({
+      key,
+      fingerprint: written === "yes" ? fingerprintItem(key) : undefined,
+      // An item that was never read was never sent.
+      images: knowsImages ? (images.get(key) ?? []) : undefined,
+    }));
+    return { changes, written, error };
   }
 
   /** A batch cannot be fenced. No put waits for one lock while it holds another, so their order does not matter. */

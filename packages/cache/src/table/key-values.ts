@@ -1,9 +1,9 @@
 import type { AttributeValue } from "@aws-sdk/client-dynamodb";
 import type { Attributes } from "../dynamo/ports.ts";
-import { canonicalNumber } from "../table/numbers.ts";
+import { canonicalNumber } from "./numbers.ts";
 
 /** Whether this is a key attribute in DynamoDB's JSON, written so that its id is certain. */
-function isKeyValue(value: AttributeValue | undefined): boolean {
+export function isKeyValue(value: AttributeValue | undefined): boolean {
   if (!value || Object.keys(value).length !== 1) return false;
   const { S, N, B } = value as { S?: unknown; N?: unknown; B?: unknown };
   if (typeof N === "string") return canonicalNumber(N) !== undefined;
