@@ -6,7 +6,7 @@ export interface Workload {
 const REQUESTS = 200_000;
 
 /** The Lehmer generator, above 0 and below 1, so that every run replays the same requests. */
-function seededRandom(): () => number {
+export function seededRandom(): () => number {
   let state = 123_456_789;
   return () => {
     state = (state * 48_271) % 2_147_483_647;
@@ -14,7 +14,7 @@ function seededRandom(): () => number {
   };
 }
 
-function zipf(keys: number, skew: number, random: () => number): () => number {
+export function zipf(keys: number, skew: number, random: () => number): () => number {
   let total = 0;
   const bounds = Array.from({ length: keys }, (_, rank) => {
     total += (rank + 1) ** -skew;

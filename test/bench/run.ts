@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
-import { availableParallelism, cpus } from "node:os";
-import { Command, Option } from "commander";
-import { formatTable, type Report, type Row } from "./harness/report.ts";
-import { startStage } from "./harness/stage.ts";
+import { Command } from "commander";
+import { formatTable, type Report } from "./harness/report.ts";
+import { measureTopic } from "./harness/topic.ts";
 
 /** The modules under topics/, in the order of the docs. */
 const TOPICS = [
@@ -11,6 +10,7 @@ const TOPICS = [
   "bundle",
   "redis",
   "steady",
+  "hot-set",
   "idle",
   "races",
   "writes",
@@ -32,42 +32,22 @@ const TOPICS = [
 const program = new Command("npm run bench --")
   .description("Measures unstale beside its peers")
   .argument("[traces...]", "gzipped access traces, one id a line")
-  .addOption(new Option("--only <topics...>", "run only these").choices(TOPICS))
+  .option("--only <topics...>", `run only these, parted by spaces or commas: ${TOPICS.join(", ")}`)
   .option("--write", "also write the tables and charts under docs/")
   .parse();
-const { only = TOPICS, write } = program.opts();
+const { only: named = TOPICS, write } = program.opts();
+const only: string[] = named.flatMap((names: string) => names.split(","));
+for (const topic of only) if (!TOPICS.includes(topic)) program.error(`There is no topic "${topic}"; see --help`);
 for (const path of program.args) if (!existsSync(path)) program.error(`There is no trace at ${path}`);
 
-async function show(topic: string, report: Report): Promise<void> {
-  for (const table of report.tables) console.log(formatTable(table));
-  if (!write) return;
-  const { publish } = await import("./harness/publish.ts");
-  publish(topic === "cost" ? "cost.md" : "benchmarks.md", topic, report);
-}
-
-const goals: Row[] = [];
+const pages = write ? await import("./harness/publish.ts") : undefined;
+const failed: string[] = [];
 for (const topic of only) {
   const startedAt = performance.now();
-  const { run } = await import(`./topics/${topic}.ts`);
-  const stage = await startStage(program.args);
-  const report: Report = await run(stage).finally(stage.stop);
+  const report: Report | undefined = await measureTopic(topic, program.args).catch(() => undefined);
   console.log(`## ${topic} (${Math.round((performance.now() - startedAt) / 1000)} s)\n`);
-  await show(topic, report);
-  goals.push(
-    ...report.tables.flatMap(({ rows }) => rows.filter((row) => row.verdict).map((row) => ({ topic, ...row }))),
-  );
+  console.log(report ? report.tables.map(formatTable).join("\n") : "It failed, or ran out of time.\n");
+  if (!report) failed.push(topic);
+  pages?.publish(topic, report);
 }
-
-if (only === TOPICS) {
-  const missed = goals.filter(({ verdict }) => verdict !== "met");
-  const run = {
-    machine: `${availableParallelism()} cores of ${cpus()[0].model.trim()}`,
-    Node: process.versions.node,
-    "targets met": `${goals.length - missed.length} of ${goals.length}`,
-  };
-  const tables = [
-    { title: "This run", rows: [run] },
-    { title: "Targets missed", rows: missed },
-  ];
-  await show("summary", { tables: tables.filter(({ rows }) => rows.length > 0) });
-}
+if (failed.length > 0) program.error(`To repeat what failed, add: --only ${failed.join(",")}`);

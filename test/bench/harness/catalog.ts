@@ -42,6 +42,8 @@ const healthyWorld = {
  */
 export class Catalog {
   keysRead = 0;
+  /** How often each operation has been called, on either table. */
+  readonly calls: Record<string, number> = {};
   latencyMs: number;
   /** Awaited between a read and its reply. */
   beforeReply: (() => unknown) | undefined;
@@ -74,6 +76,7 @@ export class Catalog {
   }
 
   async #serve(operation: string, input) {
+    this.calls[operation] = (this.calls[operation] ?? 0) + 1;
     if (this.latencyMs > 0) await sleep(this.latencyMs);
     if (operation === "Scan") return this.#scan(input);
     const { products, control } = this.#tables;

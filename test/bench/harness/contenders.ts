@@ -54,7 +54,7 @@ async function unstaleCache(setting: Setting): Promise<Cache> {
   const { link, catalog, namespace, deadlines, cacheOptions } = setting;
   const cache = createCache({
     namespace,
-    redis: link.rest ?? (await ioredis({ ...setting, deadlines: false })),
+    redis: cacheOptions?.redis ?? link.rest ?? (await ioredis({ ...setting, deadlines: false })),
     dynamo: catalog.client,
     controlTable: "control",
     retryQueueUrl: false,

@@ -1,21 +1,66 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
 import { init } from "echarts";
-import { type Chart, figure, formatTable, type Report } from "./report.ts";
+import { LATENCY, LEASE_MS, TRUST_MS } from "./link.ts";
+import { type Chart, cellsOf, figure, markdownOf, type Report } from "./report.ts";
 
 const docs = join(import.meta.dirname, "../../../docs");
+const PAGES = ["benchmarks.md", "cost.md"];
+const NOT_MEASURED = "The last run did not measure this.\n";
 
-/** Draws a topic's charts, and replaces what stands between its markers in the page. */
-export function publish(page: string, topic: string, { tables, charts = [] }: Report): void {
+const textOf = (page: string): string => readFileSync(join(docs, page), "utf8");
+
+/** Rewrites a topic's section, and the summary. Without a report the old figures go, lest they pass for new ones. */
+export function publish(topic: string, report: Report | undefined): void {
+  replaceSection(topic, report ? sectionOf(report) : NOT_MEASURED);
+  replaceSection("summary", sectionOf(summary()));
+}
+
+/** Also draws its charts. */
+function sectionOf({ tables, charts = [] }: Report): string {
   mkdirSync(join(docs, "charts"), { recursive: true });
   for (const chart of charts) writeFileSync(join(docs, "charts", `${chart.file}.svg`), draw(chart));
+  return [
+    ...tables.map((table) => markdownOf(table.title, cellsOf(table))),
+    ...charts.map(({ title, file }) => `![${title}](charts/${file}.svg)\n`),
+  ].join("\n");
+}
 
+function replaceSection(topic: string, section: string): void {
   const [open, close] = [`<!-- bench:${topic} -->`, `<!-- /bench:${topic} -->`];
-  const text = readFileSync(join(docs, page), "utf8");
+  const page = PAGES.find((one) => textOf(one).includes(open)) ?? PAGES[0];
+  const text = textOf(page);
   const [from, to] = [text.indexOf(open), text.indexOf(close)];
   if (from < 0 || to < from) throw new Error(`docs/${page} needs the markers ${open} and ${close}`);
-  const parts = [...tables.map(formatTable), ...charts.map(({ title, file }) => `![${title}](charts/${file}.svg)\n`)];
-  writeFileSync(join(docs, page), `${text.slice(0, from)}${open}\n\n${parts.join("\n")}\n${text.slice(to)}`);
+  writeFileSync(join(docs, page), `${text.slice(0, from)}${open}\n\n${section}\n${text.slice(to)}`);
+}
+
+/** The verdicts are counted on the pages, so that a run of a few topics leaves the count right. */
+function summary(): Report {
+  const parts = PAGES.flatMap((page) =>
+    textOf(page)
+      .split(/^## /m)
+      .map((text) => {
+        const heading = text.slice(0, text.indexOf("\n"));
+        const link = `[${heading}](${page}#${heading.toLowerCase().replaceAll(" ", "-")})`;
+        const count = (phrase: string) => text.split(phrase).length - 1;
+        return { link, met: count("| met |"), missed: count("| MISSED |"), failed: count(NOT_MEASURED) };
+      }),
+  );
+  const total = (verdict: "met" | "missed") => parts.reduce((all, part) => all + part[verdict], 0);
+  const where = (verdict: "missed" | "failed") =>
+    parts.flatMap((part) => (part[verdict] > 0 ? `${part.link} (${part[verdict]})` : [])).join(", ");
+  const facts = {
+    machine: `${availableParallelism()} cores of ${cpus()[0].model.trim()}, Node ${process.versions.node}`,
+    "added to a round trip": `${LATENCY.redisMs} ms to Redis, ${LATENCY.tableMs} ms to the table`,
+    "lease and trust": `${LEASE_MS} ms and ${figure(TRUST_MS)} ms, the defaults`,
+    "targets met": `${total("met")} of ${total("met") + total("missed")}`,
+    "targets missed": where("missed"),
+    "not measured": where("failed"),
+  };
+  const rows = Object.entries(facts).flatMap(([what, value]) => (value ? { what, value } : []));
+  return { tables: [{ title: "This run", rows }] };
 }
 
 function draw({ title, unit, bars, series }: Chart): string {

@@ -37,17 +37,30 @@ export function figure(value: number): string {
 
 export const times = (ratio: number): string => `${figure(ratio)}×`;
 
-/** Markdown, padded so that it reads as well in a terminal. Columns with nothing in them are left out. */
-export function formatTable({ title, rows }: Table): string {
+export const percent = (share: number): string => `${figure(100 * share)}%`;
+
+export const against = (ours: number, theirs: number, unit: string): string =>
+  `${times(ours / theirs)}: ${figure(ours)} ${unit} against ${figure(theirs)}`;
+
+/** Adds what was recorded of the previous release, which a run does not measure again. */
+export const formerly = (result: string, row: Row): Row => ({ ...row, "in 0.1.1": result });
+
+/** The header and the rows, as text. Columns with nothing in them are left out. */
+export function cellsOf({ rows }: Table): string[][] {
   const columns = [...new Set(rows.flatMap(Object.keys))].filter((name) => rows.some((row) => row[name] !== undefined));
   const text = (value: Row[string]) => (typeof value === "number" ? figure(value) : (value ?? ""));
-  const lines = [columns, ...rows.map((row) => columns.map((name) => text(row[name])))];
-  const widths = columns.map((_, i) => Math.max(3, ...lines.map((cells) => cells[i].length)));
-  lines.splice(
-    1,
-    0,
-    widths.map((width) => "-".repeat(width)),
-  );
-  const padded = lines.map((cells) => `| ${cells.map((cell, i) => cell.padEnd(widths[i])).join(" | ")} |`);
-  return `**${title}**\n\n${padded.join("\n")}\n`;
+  return [columns, ...rows.map((row) => columns.map((name) => text(row[name])))];
+}
+
+export function markdownOf(title: string, [header, ...rows]: string[][]): string {
+  const lines = [header, header.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
+  return `**${title}**\n\n${lines.join("\n")}\n`;
+}
+
+/** Padded, for a terminal. */
+export function formatTable(table: Table): string {
+  const lines = cellsOf(table);
+  const widths = lines[0].map((_, i) => Math.max(...lines.map((cells) => cells[i].length)));
+  const padded = lines.map((cells) => cells.map((cell, i) => cell.padEnd(widths[i])).join(" | "));
+  return `${table.title}\n\n${padded.join("\n")}\n`;
 }
