@@ -8,10 +8,10 @@ import { Side } from "./side.ts";
 
 export type Arena = Awaited<ReturnType<typeof openArena>>;
 
-/** The product API and plain cache-aside on one Redis and one table, so that each fault strikes both at once. */
-export function openArena(maxContainers: number) {
+/** The product API and plain cache-aside on the same Redis and table, so that each fault strikes both at once. */
+export function openArena(maxContainers: number, shards: number) {
   return startAll(async (onStop) => {
-    const cloud = await startCloud({ seed: false, maxContainers, env: { RATE_LIMIT: "off" } });
+    const cloud = await startCloud({ seed: false, maxContainers, shards, env: { RATE_LIMIT: "off" } });
     onStop(cloud.stop);
     const baseline = await startBaseline(cloud);
     onStop(baseline.stop);
@@ -27,6 +27,7 @@ export function openArena(maxContainers: number) {
       services: cloud.services,
       ours,
       aside,
+      sides: [ours, aside],
       /** Requests that failed at DynamoDB's deadline. No fault here slows the table, but an overloaded machine does. */
       starved: () => readFileSync(cloud.logFile, "utf8").match(/"Request failed".*DeadlineError/g)?.length ?? 0,
     };
@@ -35,28 +36,35 @@ export function openArena(maxContainers: number) {
 
 interface Pace {
   readsPerSecond: number;
+  /** Traffic runs this long before the first fault, so that it meets watches and leases. */
+  calmMs: number;
   faultMs: number;
   /** Traffic goes on this long after each fault, since recovery is where old values come back. */
   recoveryMs: number;
 }
 
-/** Keeps both sides under traffic while the faults strike one after the other. */
-export async function endure({ services, ours, aside }: Arena, faults: Fault[], pace: Pace): Promise<void> {
+/** Keeps each side under traffic while the faults strike one after the other. */
+export async function endure(
+  { services, sides }: Pick<Arena, "services" | "sides">,
+  faults: Fault[],
+  pace: Pace,
+): Promise<void> {
   const ended = new AbortController();
   const strike = async () => {
+    await sleep(pace.calmMs);
     for (const fault of faults) {
-      await fault(pace.faultMs, services, [ours, aside]);
+      await fault(pace.faultMs, services, sides);
       await sleep(pace.recoveryMs);
     }
   };
   await Promise.all([
     strike().finally(() => ended.abort()),
-    ...[ours, aside].map((side) => side.drive(pace.readsPerSecond, ended.signal)),
+    ...sides.map((side) => side.drive(pace.readsPerSecond, ended.signal)),
   ]);
 }
 
 /** How a side has done since it was last judged. */
 export async function judge(side: Side, limitMs: number) {
   const convergedMs = await side.converge(limitMs);
-  return { convergedMs, lost: await side.lostWrites(), ...side.traffic.takeReport() };
+  return { convergedMs, lost: await side.lostWrites(), ...side.takeReport() };
 }

@@ -1,36 +1,36 @@
 /** `npm run chaos` */
+import { parseArgs } from "node:util";
+import { maxShards } from "unstale/wiring";
 import { columns, runCommand, withBar } from "../../packages/demo/src/traffic/terminal.ts";
+import type { Stoppable } from "../../packages/local/src/hosting.ts";
 import { type Arena, endure, judge, openArena } from "./chaos.ts";
-import { FAULTS } from "./faults.ts";
+import { faultsFor } from "./faults.ts";
+import { openMixedFleet } from "./mixed-fleet.ts";
+import { checkOut } from "./release.ts";
+import { CONVERGE_LIMIT_MS, LEGEND, type Outcomes, printVerdict, tableOf } from "./report.ts";
+import { type Rollout, SCENES, writeBetweenReads } from "./rollout.ts";
 import { timeHangingRedis, timeOutsideWrites, timeRollup } from "./timings.ts";
 
-const CONTAINERS = 8;
-const PACE = { readsPerSecond: 200, faultMs: 8000, recoveryMs: 3000 };
-const CONVERGE_LIMIT_MS = 15_000;
+const USAGE = `Usage: npm run chaos -- [--shards <count> | --beside <commit> [--bypass]] [--only <pattern>]
 
-const COUNTS = {
-  reads: (outcome) => outcome.reads,
-  "API writes": (outcome) => outcome.writes.count,
-  stale: (outcome) => outcome.stale,
-  failed: (outcome) => outcome.failed,
-  lost: (outcome) => outcome.lost,
-  killed: (outcome) => outcome.killed,
+It starts local clouds of its own.
+  --shards  how many Redis servers there are (default 3)
+  --beside  runs this version and that commit as one fleet, on one Redis, in an upgrade and in a rollback
+  --bypass  does that with the bypass on
+  --only    runs only the rows whose names match this regular expression`;
+const NOTHING_CHOSEN = "--only matches the name of no row.";
+
+const CONTAINERS = 8;
+const PACE = { readsPerSecond: 200, calmMs: 2000, faultMs: 8000, recoveryMs: 3000 };
+const TIMINGS = "the timings";
+const ROLLOUTS: Record<string, Rollout> = {
+  upgrade: { from: "earlier", to: "current" },
+  rollback: { from: "current", to: "earlier" },
 };
 
-function tableOf(name: string, outcomes: [fault: string, outcome: Awaited<ReturnType<typeof judge>>][]): string {
-  const row = (label: string, some) => {
-    const slowestMs = Math.max(...some.map(({ convergedMs }) => convergedMs));
-    const sums = Object.values(COUNTS).map((count) => some.reduce((sum, outcome) => sum + count(outcome), 0));
-    return [label, ...sums, slowestMs === Infinity ? `over ${CONVERGE_LIMIT_MS}` : slowestMs];
-  };
-  return columns([
-    [name, ...Object.keys(COUNTS), "converged in ms"],
-    ...outcomes.map(([fault, outcome]) => row(`  ${fault}`, [outcome])),
-    row(
-      "  all",
-      outcomes.map(([, outcome]) => outcome),
-    ),
-  ]);
+async function withOpen<Open extends Stoppable, T>(opening: Promise<Open>, work: (open: Open) => Promise<T>) {
+  const open = await opening;
+  return work(open).finally(open.stop);
 }
 
 async function timingsOf(arena: Arena): Promise<string> {
@@ -51,39 +51,106 @@ async function timingsOf(arena: Arena): Promise<string> {
   ]);
 }
 
-await runCommand(async () => {
-  if (process.argv.length > 2) throw new Error("Usage: npm run chaos\nIt starts a local cloud of its own.");
-  const arena = await openArena(CONTAINERS);
-  try {
-    const [ours, aside] = [[], []];
-    await withBar("Faults", Object.keys(FAULTS).length, async (advance) => {
-      for (const [name, fault] of Object.entries(FAULTS)) {
+/** Each fault gets a new cloud. In one that has just had a fault every write waits, and that is the easy case. */
+async function runFaults(shards: number, only: RegExp): Promise<boolean> {
+  const faults = Object.entries(faultsFor(shards)).filter(([name]) => only.test(name));
+  if (faults.length === 0 && !only.test(TIMINGS)) throw new Error(NOTHING_CHOSEN);
+  const [ours, aside]: Outcomes[] = [[], []];
+  let starved = 0;
+  await withBar("Faults", faults.length, async (advance) => {
+    for (const [name, fault] of faults) {
+      await withOpen(openArena(CONTAINERS, shards), async (arena) => {
         await endure(arena, [fault], PACE);
-        const outcomes = await Promise.all([arena.ours, arena.aside].map((side) => judge(side, CONVERGE_LIMIT_MS)));
+        const outcomes = await Promise.all(arena.sides.map((side) => judge(side, CONVERGE_LIMIT_MS)));
         ours.push([name, outcomes[0]]);
         aside.push([name, outcomes[1]]);
-        advance();
-      }
-    });
-    console.log(`
-${tableOf(arena.ours.name, ours)}
+        starved += arena.starved();
+      });
+      advance();
+    }
+  });
+  console.log(`
+${tableOf("unstale", ours)}
 
-${tableOf(arena.aside.name, aside)}
+${tableOf("cache-aside", aside)}
 
-Each side has ${CONTAINERS} containers. A fault lasts ${PACE.faultMs / 1000} s, and traffic goes on for ${PACE.recoveryMs / 1000} s more.
-lost: writes that were acknowledged and are not in the table. killed: requests that died with a container that this
-run killed. converged: from the last write until every container agrees with the table.
-
-${await timingsOf(arena)}
+Each side has ${CONTAINERS} containers. Shards: ${shards}. A fault lasts ${PACE.faultMs / 1000} s, with ${PACE.calmMs / 1000} s of traffic before it and ${PACE.recoveryMs / 1000} s after.
+${LEGEND}
 `);
-    const broken = [...ours, ["the timings", await judge(arena.ours, CONVERGE_LIMIT_MS)]].filter(
-      ([, { stale, failed, lost, convergedMs }]) => stale + failed + lost > 0 || convergedMs === Infinity,
-    );
-    for (const [name, { examples }] of broken) console.log([`FAILED under ${name}`, ...examples].join("\n  "));
-    if (arena.starved()) console.log(`${arena.starved()} failed because this machine kept the table waiting too long.`);
-    if (broken.length === 0) console.log("unstale had no stale read, no failed request and no lost write.");
-    return broken.length === 0;
-  } finally {
-    await arena.stop();
+  if (only.test(TIMINGS)) {
+    await withOpen(openArena(CONTAINERS, shards), async (arena) => {
+      console.log(`${await timingsOf(arena)}\n`);
+      ours.push([TIMINGS, await judge(arena.ours, CONVERGE_LIMIT_MS)]);
+    });
   }
+  if (starved) console.log(`${starved} failed because this machine kept the table waiting too long.`);
+  return printVerdict(ours);
+}
+
+async function runBeside(revision: string, bypass: boolean, only: RegExp): Promise<boolean> {
+  const checkout = checkOut(revision);
+  const outcomes: Outcomes = [];
+  const stages = Object.entries(ROLLOUTS).map(([direction, rollout]) => {
+    const chosen = <T>(all: Record<string, T>) =>
+      Object.entries(all)
+        .map(([name, one]): [string, T] => [`${direction}: ${name}`, one])
+        .filter(([name]) => only.test(name));
+    return { direction, rollout, scenes: chosen(SCENES), faults: chosen(faultsFor(1)) };
+  });
+  const total = stages.flatMap(({ scenes, faults }) => [...scenes, ...faults]).length;
+  if (total === 0) throw new Error(NOTHING_CHOSEN);
+
+  await withBar("Scenes", total, async (advance) => {
+    for (const { direction, rollout, scenes, faults } of stages) {
+      if (scenes.length + faults.length === 0) continue;
+      await withOpen(openMixedFleet(checkout, CONTAINERS), async (fleet) => {
+        const { from, to } = rollout;
+        const note = async (name: string) => outcomes.push([name, await judge(fleet.side, CONVERGE_LIMIT_MS)]);
+        await writeBetweenReads(fleet, { from, to: from });
+        if (bypass) await fleet.setBypass("on", from);
+        for (const [name, scene] of scenes) {
+          await scene(fleet, rollout);
+          await note(name);
+          advance();
+        }
+        fleet.startBackground();
+        for (const [name, fault] of faults) {
+          await endure(fleet, [fault], PACE);
+          await note(name);
+          advance();
+        }
+        if (bypass) await fleet.setBypass("off", to);
+        await writeBetweenReads(fleet, { from: to, to });
+        await note(`${direction}: the incoming version alone`);
+      });
+    }
+  });
+  console.log(`
+${tableOf(`beside ${revision}, ${bypass ? "under" : "without"} the bypass`, outcomes)}
+
+Half of the ${CONTAINERS} API containers run each version, as do half of the stream, retry and filter containers. A version
+that does not report round trips and waits is counted as never alone and never waiting.
+${LEGEND}
+`);
+  return printVerdict(outcomes);
+}
+
+function readArguments() {
+  try {
+    const text = { type: "string" } as const;
+    const { values } = parseArgs({ options: { shards: text, beside: text, only: text, bypass: { type: "boolean" } } });
+    return { ...values, only: new RegExp(values.only ?? "") };
+  } catch (error) {
+    throw new Error(`${error.message}\n\n${USAGE}`);
+  }
+}
+
+await runCommand(async () => {
+  const { beside, only, bypass = false, shards = beside === undefined ? "3" : "1" } = readArguments();
+  if (!/^[1-9]\d*$/.test(shards) || Number(shards) > maxShards)
+    throw new Error(`--shards must be from 1 to ${maxShards}.`);
+  if (beside === undefined && bypass) throw new Error("--bypass needs --beside.");
+  if (beside === undefined) return runFaults(Number(shards), only);
+  if (shards !== "1") throw new Error("--beside runs on one shard, because 0.1 knows no more.");
+  return runBeside(beside, bypass, only);
 });

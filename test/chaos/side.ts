@@ -4,8 +4,8 @@ import { marshall } from "@aws-sdk/util-dynamodb";
 import type { DynamoDBStreamEvent } from "aws-lambda";
 import { resolveSettings } from "../../packages/cache/src/settings.ts";
 import type { Cloud } from "../../packages/demo/src/catalog/cloud.ts";
-import { anyOf, keepDoing, numbered } from "../../packages/demo/src/traffic/load.ts";
-import { newProduct, Traffic } from "../../packages/demo/src/traffic/traffic.ts";
+import { anyOf, keepDoing, numbered, useCart } from "../../packages/demo/src/traffic/load.ts";
+import { newProduct, Traffic, type Written } from "../../packages/demo/src/traffic/traffic.ts";
 import type { Pool } from "../../packages/local/src/lambda/pool.ts";
 import type { StreamMapping } from "../../packages/local/src/lambda/stream-mapping.ts";
 
@@ -13,7 +13,11 @@ const { leaseMs, trustMs } = resolveSettings({ namespace: "defaults" });
 
 /** Few products, so that reads and writes meet all the time. */
 const PRODUCTS = 8;
+const CARTS = 16;
+const PRODUCT_READS_PER_CART_REQUEST = 5;
 const API_WRITERS = 3;
+/** More than it takes a container to ask for a watch on a key that changes often. */
+const READS_UNTIL_WATCHED = 15;
 const DELETE_SHARE = 0.1;
 
 interface Deployment {
@@ -29,6 +33,9 @@ export class Side {
   readonly traffic: Traffic;
   readonly stream: StreamMapping;
   readonly ids: string[];
+  /** Products too, to the API. The cache tells them from the others by the first word of their ids. */
+  readonly carts: string[];
+  #cartWrites = { count: 0, waited: 0 };
   readonly #cloud: Cloud;
   /** The names that writes have been told were stored, and that the table's stream has yet to confirm. */
   readonly #acknowledged = new Set<string>();
@@ -39,6 +46,7 @@ export class Side {
     this.api = deployment.functions.api;
     this.traffic = new Traffic(deployment);
     this.ids = numbered(name, PRODUCTS);
+    this.carts = numbered(`cart-${name}`, CARTS);
     this.#cloud = cloud;
     this.stream = cloud.services.connectStream(cloud.productsTable, (event) =>
       this.#deliver(deployment.functions.stream, event),
@@ -51,15 +59,39 @@ export class Side {
     await this.stream.drain();
   }
 
-  /** A reader for each container, writers through the API, and one who writes straight to the table. */
+  /** A reader for each container, shoppers with carts, writers through the API, and one who writes straight to the table. */
   async drive(readsPerSecond: number, signal: AbortSignal): Promise<void> {
     const { names } = this.api;
     const read = (container: string) => () => this.traffic.read(anyOf(this.ids), container);
+    const write = () => this.writeBetweenReads(anyOf(this.ids), anyOf(names), anyOf(names));
+    const cartRate = readsPerSecond / PRODUCT_READS_PER_CART_REQUEST / names.length;
     await Promise.all([
       ...names.map((container) => keepDoing(readsPerSecond / names.length, signal, read(container))),
-      ...Array.from({ length: API_WRITERS }, () => keepDoing(4, signal, () => this.#writeBetweenReads())),
+      ...Array.from({ length: API_WRITERS }, () => keepDoing(4, signal, write)),
       keepDoing(3, signal, () => this.writeOutside(anyOf(this.ids))),
+      ...names.map((container) => keepDoing(cartRate, signal, () => this.#useCart(container))),
     ]);
+  }
+
+  /** The figures since the last call. */
+  takeReport() {
+    const cartWrites = this.#cartWrites;
+    this.#cartWrites = { count: 0, waited: 0 };
+    return { ...this.traffic.takeReport(), cartWrites };
+  }
+
+  /**
+   * The sharpest test: the reader is brought to answer alone and kept on a fresh lease, and is asked as soon as the
+   * write returns.
+   */
+  async writeBetweenReads(id: string, reader: string, writer: string): Promise<void> {
+    const read = () => this.traffic.read(id, reader);
+    for (let reads = 1; (await read())?.roundTrip && reads < READS_UNTIL_WATCHED; ) reads++;
+    const returned = new AbortController();
+    const reading = keepDoing(2000 / leaseMs, returned.signal, read);
+    await (Math.random() < DELETE_SHARE ? this.traffic.remove(id, writer) : this.#write(id, writer));
+    returned.abort();
+    await Promise.all([read(), reading]);
   }
 
   async writeOutside(id: string): Promise<string> {
@@ -76,7 +108,9 @@ export class Side {
     const { productsTable, services } = this.#cloud;
     const gate = services.table.hold(
       ({ operation, caller, tables }) =>
-        /^(Put|Update)Item$/.test(operation) && this.api.names.includes(caller) && tables.includes(productsTable),
+        /^(PutItem|UpdateItem|TransactWriteItems)$/.test(operation) &&
+        this.api.names.includes(caller) &&
+        tables.includes(productsTable),
       "after",
     );
     const { caller } = await gate.reached;
@@ -100,7 +134,7 @@ export class Side {
     const stored = await this.#storedNames();
     for (let waitedMs = 0; waitedMs < limitMs; waitedMs = performance.now() - startedMs) {
       let agreed = true;
-      for (const [index, id] of this.ids.entries()) agreed &&= await this.allShow(id, stored[index]);
+      for (const [id, name] of stored) agreed &&= await this.allShow(id, name);
       if (agreed) return waitedMs;
       await sleep(50);
     }
@@ -117,39 +151,43 @@ export class Side {
     const neverStored = this.#acknowledged.size;
     this.#acknowledged.clear();
     const stored = await this.#storedNames();
-    return neverStored + this.ids.filter((id, index) => !this.traffic.checker.beginRead(id)(stored[index])).length;
+    return neverStored + stored.filter(([id, name]) => !this.traffic.checker.beginRead(id)(name)).length;
   }
 
-  #storedNames(): Promise<(string | undefined)[]> {
+  #storedNames(): Promise<[id: string, name: string | undefined][]> {
     const { productsTable: TableName, services } = this.#cloud;
     const get = (id: string) => new GetItemCommand({ TableName, Key: marshall({ id }), ConsistentRead: true });
-    return Promise.all(this.ids.map(async (id) => (await services.dynamo.send(get(id))).Item?.name.S));
+    return Promise.all(
+      [...this.ids, ...this.carts].map(async (id) => [id, (await services.dynamo.send(get(id))).Item?.name.S]),
+    );
   }
 
-  async #write(id: string, container: string): Promise<void> {
-    const name = await this.traffic.write(id, container);
-    if (name) this.#acknowledged.add(name);
+  async #write(id: string, container: string): Promise<Written | undefined> {
+    const written = await this.traffic.write(id, container);
+    if (written) this.#acknowledged.add(written.name);
+    return written;
   }
 
-  /** The sharpest test: a container is kept on a fresh lease of the product, and asked as soon as the write returns. */
-  async #writeBetweenReads(): Promise<void> {
-    const [id, reader, writer] = [anyOf(this.ids), anyOf(this.api.names), anyOf(this.api.names)];
-    const read = () => this.traffic.read(id, reader);
-    const returned = new AbortController();
-    await read();
-    const reading = keepDoing(2000 / leaseMs, returned.signal, read);
-    await (Math.random() < DELETE_SHARE ? this.traffic.remove(id, writer) : this.#write(id, writer));
-    returned.abort();
-    await Promise.all([read(), reading]);
+  #useCart(container: string): Promise<void> {
+    const id = anyOf(this.carts);
+    const write = async () => {
+      const written = await this.#write(id, container);
+      if (written) this.#cartWrites.count++;
+      if (written?.waited) this.#cartWrites.waited++;
+      // The shopper's next request may land anywhere.
+      await this.traffic.read(id, anyOf(this.api.names));
+    };
+    return useCart(() => this.traffic.read(id, container), write);
   }
 
   /** Once the stream function has handled a write, it is owed after the wait that its writer would have made. */
   async #deliver(pool: Pool, event: DynamoDBStreamEvent): Promise<unknown> {
     const { env, services } = this.#cloud;
+    const container = anyOf(pool.names);
     const outboxWrites = () =>
-      services.table.calls({ operation: "UpdateItem", caller: pool.names[0], table: env.UNSTALE_CONTROL_TABLE });
+      services.table.calls({ operation: "UpdateItem", caller: container, table: env.UNSTALE_CONTROL_TABLE });
     const before = outboxWrites();
-    const { result } = await pool.invoke(event, pool.names[0]);
+    const { result } = await pool.invoke(event, container);
     if (result.batchItemFailures.length > 0) return result;
     const cover = () => {
       for (const { dynamodb } of event.Records) {

@@ -59,7 +59,7 @@ export async function timeHangingRedis({ services, ours: { api, traffic, stream 
 
   const healthy = await time(api.names.flatMap(repeated));
   const [first, next] = [[], []];
-  services.bridge.fail("hang");
+  for (const { bridge } of services.shards) bridge.fail("hang");
   for (const container of api.names) {
     first.push(...(await time([container])));
     next.push(...(await time(repeated(container))));

@@ -45,7 +45,7 @@ await runCommand(async () => {
 
   const interruption = new AbortController();
   const { signal } = interruption;
-  const traffic = new Traffic(stack, signal);
+  const traffic = new Traffic(stack, { signal });
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => interruption.abort(new Error("Stopped.")));
 
   const play = (advance: () => void) => async (product: number, index: number) => {

@@ -11,5 +11,14 @@ export const anyOf = <T>(choices: readonly T[]): T => choices[Math.floor(Math.ra
 export const popularOf = <T>(choices: readonly T[]): T =>
   choices[Math.floor((choices.length + 1) ** Math.random()) - 1] as T;
 
+const CART_WRITE_SHARE = 0.3;
+
+/** What a request does with a cart or a session: it reads it once or twice, and sometimes writes it. */
+export async function useCart(read: () => Promise<unknown>, write: () => Promise<unknown>): Promise<void> {
+  await read();
+  if (Math.random() < 0.5) await read();
+  if (Math.random() < CART_WRITE_SHARE) await write();
+}
+
 export const numbered = (prefix: string, count: number): string[] =>
   Array.from({ length: count }, (_, index) => `${prefix}-${index + 1}`);

@@ -16,7 +16,10 @@ export interface Report {
   reads: number;
   /** `share` is of all reads, from 0 to 1. */
   tiers: Record<Tier, Latency & { share: number }>;
+  withoutRoundTrip: number;
   writes: Latency;
+  /** Writes that waited for other containers. */
+  waited: number;
   stale: number;
   failed: number;
   /** Requests that died with a container, after `expectDeath`. */
@@ -30,9 +33,32 @@ export interface Report {
 export interface Answer {
   value: Value;
   tier: Tier;
+  roundTrip: boolean;
   fresh: boolean;
   ms: number;
   headers: Headers;
+}
+
+export interface Written {
+  name: string;
+  /** Whether it waited for other containers. */
+  waited: boolean;
+}
+
+export interface Request {
+  /** Without it, the pool picks one. */
+  container?: string | undefined;
+  body?: object | undefined;
+  headers?: Record<string, string>;
+  /** Called before each try. */
+  onSend?: () => void;
+}
+
+interface TrafficOptions {
+  /** Once it is aborted, a throttled request is given up. */
+  signal?: AbortSignal;
+  /** Runs before an answer is called stale, and may tell the checker of writes that others have made. */
+  beforeBlame?: () => Promise<void>;
 }
 
 interface Exchange {
@@ -46,7 +72,7 @@ const maxExamples = 5;
 
 const emptyTally = () => ({
   latencies: new Map<Tier | "write", RecordableHistogram>(),
-  counts: { stale: 0, failed: 0, killed: 0, throttled: 0 },
+  counts: { withoutRoundTrip: 0, waited: 0, stale: 0, failed: 0, killed: 0, throttled: 0 },
   examples: [] as string[],
 });
 
@@ -58,43 +84,74 @@ export class Traffic {
   readonly checker = new Checker();
   readonly #url: string;
   readonly #apiKey: string;
-  readonly #signal: AbortSignal | undefined;
+  readonly #options: TrafficOptions;
   readonly #dying = new Set<string | undefined>();
   #tally = emptyTally();
+  #throttledUntil = 0;
 
-  /** Once `signal` is aborted, a throttled request is given up. */
-  constructor({ url, apiKey }: { url: string; apiKey: string }, signal?: AbortSignal) {
-    this.#signal = signal;
+  constructor({ url, apiKey }: { url: string; apiKey: string }, options: TrafficOptions = {}) {
+    this.#options = options;
     this.#url = url;
     this.#apiKey = apiKey;
+  }
+
+  /** Whether a request is waiting for the rate limit now. */
+  get throttled(): boolean {
+    return performance.now() < this.#throttledUntil;
   }
 
   /** Resolves with nothing if the request failed. Without `container`, the pool picks one. */
   async read(id: string, container?: string): Promise<Answer | undefined> {
     let allows: (answer: Value) => boolean = () => false;
-    const reply = await this.#request("GET", id, container, undefined, () => {
+    const onSend = () => {
       allows = this.checker.beginRead(id);
-    });
+    };
+    const reply = await this.#request("GET", id, { container, onSend });
     if (reply?.status !== 200 && reply?.status !== 404) return undefined;
     const value: Value = reply.status === 200 ? JSON.parse(reply.body).name : undefined;
     const tier = reply.headers.get("x-cache") as Tier;
+    const roundTrip = reply.headers.get("x-round-trip") !== "false";
+    if (!allows(value)) await this.#options.beforeBlame?.();
     const fresh = allows(value);
+    if (!roundTrip) this.#tally.counts.withoutRoundTrip++;
     this.#time(tier, reply.ms);
-    const source = `${reply.headers.get("x-container")} from ${tier}`;
+    const source = `${reply.headers.get("x-container")} from ${tier}${roundTrip ? "" : ", alone"}`;
     if (!fresh) this.#note("stale", `${id} was read as ${value ?? "absent"} by ${source}`);
-    return { value, tier, fresh, ms: reply.ms, headers: reply.headers };
+    return { value, tier, roundTrip, fresh, ms: reply.ms, headers: reply.headers };
   }
 
-  /** Makes or replaces a product. Resolves with its new name, or with nothing if the request failed. */
-  async write(id: string, container?: string, product = newProduct()): Promise<string | undefined> {
+  /** Makes or replaces a product. Resolves with nothing if the request failed. */
+  async write(id: string, container?: string, product = newProduct()): Promise<Written | undefined> {
     const write = this.checker.beginWrite(id, product.name);
-    const reply = await this.#request("PUT", id, container, JSON.stringify(product));
-    return this.#settle(write, reply) ? product.name : undefined;
+    const reply = await this.#request("PUT", id, { container, body: product });
+    return reply && this.#settle(write, reply) ? { name: product.name, waited: hasWaited(reply) } : undefined;
   }
 
   async remove(id: string, container?: string): Promise<void> {
     const write = this.checker.beginWrite(id, undefined);
-    this.#settle(write, await this.#request("DELETE", id, container));
+    this.#settle(write, await this.#request("DELETE", id, { container }));
+  }
+
+  /** Sends any request for a path under /products/, unjudged. After a 429 it tries again when the API allows that. */
+  async send(method: string, path: string, { container, body, headers, onSend }: Request = {}): Promise<Exchange> {
+    const sent = {
+      authorization: `Bearer ${this.#apiKey}`,
+      ...(container && { "x-container": container }),
+      ...headers,
+    };
+    for (;;) {
+      onSend?.();
+      const reply = await exchange(`${this.#url}/products/${path}`, {
+        method,
+        headers: sent,
+        body: JSON.stringify(body),
+      });
+      if (reply.status !== 429) return reply;
+      this.#tally.counts.throttled++;
+      const waitMs = Number(reply.headers.get("retry-after")) * 1000;
+      this.#throttledUntil = Math.max(this.#throttledUntil, performance.now() + waitMs);
+      if (!(await sleep(waitMs, true, { signal: this.#options.signal }).catch(() => false))) return reply;
+    }
   }
 
   /** Call it before killing a busy container. The request sent to it by name then counts as killed, not as failed. */
@@ -122,28 +179,18 @@ export class Traffic {
     }
     write.returned();
     this.#time("write", reply.ms);
+    if (hasWaited(reply)) this.#tally.counts.waited++;
     return true;
   }
 
-  async #request(method: string, id: string, container?: string, body?: string, onSend?: () => void) {
-    const headers = { authorization: `Bearer ${this.#apiKey}`, ...(container && { "x-container": container }) };
+  async #request(method: string, id: string, request: Request): Promise<Exchange | undefined> {
     const fail = (why: string) => this.#note("failed", `${method} ${id} failed: ${why}`);
-    for (;;) {
-      onSend?.();
-      const reply = await exchange(`${this.#url}/products/${id}`, { method, headers, body }).catch((error: Error) =>
-        fail(String(error.cause ?? error)),
-      );
-      if (!reply) return undefined;
-      if (reply.status !== 429) {
-        const crashed = reply.status === 500 && !reply.headers.has("x-container");
-        if (crashed && this.#dying.delete(container)) this.#tally.counts.killed++;
-        else if (reply.status >= 300 && reply.status !== 404) fail(`${reply.status} ${reply.body}`);
-        return reply;
-      }
-      this.#tally.counts.throttled++;
-      const waitMs = Number(reply.headers.get("retry-after")) * 1000;
-      if (!(await sleep(waitMs, true, { signal: this.#signal }).catch(() => false))) return reply;
-    }
+    const reply = await this.send(method, id, request).catch((error: Error) => fail(String(error.cause ?? error)));
+    if (!reply) return undefined;
+    const crashed = reply.status === 500 && !reply.headers.has("x-container");
+    if (crashed && this.#dying.delete(request.container)) this.#tally.counts.killed++;
+    else if (reply.status >= 300 && ![404, 429].includes(reply.status)) fail(`${reply.status} ${reply.body}`);
+    return reply;
   }
 
   #time(what: Tier | "write", ms: number): void {
@@ -161,6 +208,8 @@ export class Traffic {
 
 /** The fields of a product whose name no other write has. */
 export const newProduct = () => ({ name: `Product ${randomUUID()}`, price: 19.9, stock: 100 });
+
+const hasWaited = ({ headers }: Exchange): boolean => /\bwaited\b/.test(headers.get("server-timing") ?? "");
 
 async function exchange(url: string, request: RequestInit): Promise<Exchange> {
   const startedMs = performance.now();

@@ -1,0 +1,2 @@
+// The handler of a pool whose containers run different bundles.
+export const { handler } = await import(process.env.HANDLER_BUNDLE);
