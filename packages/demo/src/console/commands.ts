@@ -4,7 +4,7 @@ import { Problem } from "../../../functions/src/problem.ts";
 import type { Command } from "./view.ts";
 
 const schema: z.ZodType<Command> = z.discriminatedUnion("action", [
-  z.object({ action: z.enum(["look", "stampede", "flood", "sale"]) }),
+  z.object({ action: z.enum(["look", "cart", "stampede", "flood", "sale"]) }),
   z.object({ action: z.literal("rename"), name: NewProduct.shape.name }),
   z.object({ action: z.enum(["traffic", "outage", "baseline"]), on: z.boolean() }),
 ]);

@@ -1,12 +1,22 @@
-import { type Answer, tiers } from "../traffic/traffic.ts";
-import { type Lane, type Tier, type TierFigures, timelineMs, type View } from "./view.ts";
+import type { Answer, Written } from "../traffic/traffic.ts";
+import {
+  type Kind,
+  type KindFigures,
+  type Lane,
+  type Tier,
+  type TierFigures,
+  tiers,
+  timelineMs,
+  type View,
+} from "./view.ts";
 
 const RECENT_READS = 1000;
-const HISTORY_SECONDS = 60;
+const RECENT_WRITES_OF_A_KIND = 20;
 
 interface Read {
   at: number;
   container: string;
+  kind: Kind | undefined;
   tier: Tier;
   stale: boolean;
   ms: number;
@@ -18,61 +28,97 @@ interface Write {
   from: number;
   /** Infinity while it runs. */
   to: number;
+  waited: boolean;
 }
 
-/** Turns replies into the page's figures. All that it knows of a container is what that container's replies said. */
+/** Turns one cache's replies into the page's figures. All that it knows of a container is what its replies said. */
 export class Meter {
-  #reads: Read[] = [];
-  #writes: Write[] = [];
-  #writeMs: number | null = null;
-  readonly #shown = new Map<string, Lane["shows"]>();
-  readonly #history = Array.from({ length: HISTORY_SECONDS }, () => figuresOf([]));
+  readonly #containers: readonly string[];
+  readonly #reads: Read[] = [];
   #thisSecond: Read[] = [];
+  #timelineWrites: Write[] = [];
+  readonly #storedWrites: Record<Kind, Write[]> = { product: [], cart: [] };
+  readonly #shown = new Map<string, Lane["shows"]>();
 
-  noteRead(container: string, { tier, fresh, headers, value }: Answer, featured: boolean): void {
-    const [ms, leaseLeftMs] = [timing(headers, "total"), timing(headers, "lease")];
-    const read = { at: performance.now(), container, tier, stale: !fresh, ms, leaseLeftMs };
-    this.#thisSecond.push(read);
-    if (this.#reads.push(read) > RECENT_READS) this.#reads.shift();
-    if (featured) this.#shown.set(container, { name: value, stale: !fresh });
+  constructor(containers: readonly string[]) {
+    this.#containers = containers;
   }
 
-  /** Returns the function to call when the write has returned. */
-  beginWrite(container: string): () => void {
-    const write = { container, from: performance.now(), to: Infinity };
-    this.#writes = [...this.#writes.filter(({ to }) => to > write.from - timelineMs), write];
-    return () => {
+  noteRead(container: string, { tier, roundTrip, fresh, headers }: Answer, kind: Kind | undefined): void {
+    const read: Read = {
+      at: performance.now(),
+      container,
+      kind,
+      tier: tier === "memory" && roundTrip ? "confirmed" : tier,
+      stale: !fresh,
+      ms: timing(headers, "total"),
+      leaseLeftMs: timing(headers, "lease"),
+    };
+    this.#thisSecond.push(read);
+    if (this.#reads.push(read) > RECENT_READS) this.#reads.shift();
+  }
+
+  noteFeatured(container: string, { value, fresh }: Answer): void {
+    this.#shown.set(container, { name: value, stale: !fresh });
+  }
+
+  /** Returns the function to call when the write has returned, with nothing if it failed. */
+  beginWrite(container: string, kind: Kind | undefined): (written: Written | undefined) => void {
+    const write = { container, from: performance.now(), to: Infinity, waited: false };
+    this.#timelineWrites = [...this.#timelineWrites.filter(({ to }) => to > write.from - timelineMs), write];
+    return (written) => {
       write.to = performance.now();
-      this.#writeMs = write.to - write.from;
+      write.waited = written?.waited ?? false;
+      if (written && kind)
+        this.#storedWrites[kind] = [...this.#storedWrites[kind], write].slice(-RECENT_WRITES_OF_A_KIND);
     };
   }
 
-  closeSecond(): void {
-    this.#history.shift();
-    this.#history.push(figuresOf(this.#thisSecond));
+  /** The figures since the last call. */
+  takeSecond(): TierFigures {
+    const figures = figuresOf(this.#thisSecond);
     this.#thisSecond = [];
+    return figures;
   }
 
-  /** The history spans both caches, so that they can be compared. The rest is of these containers alone. */
-  view(containers: readonly string[]): Pick<View, "recent" | "history" | "lanes"> {
-    const reads = this.#reads.filter(({ container }) => containers.includes(container));
+  view(): Pick<View, "recent" | "kinds" | "lanes"> {
+    return {
+      recent: { reads: this.#reads.length, tiers: figuresOf(this.#reads) },
+      kinds: { product: this.#figuresOfKind("product"), cart: this.#figuresOfKind("cart") },
+      lanes: this.#lanes(),
+    };
+  }
+
+  #figuresOfKind(kind: Kind): KindFigures {
+    const reads = this.#reads.filter((read) => read.kind === kind);
+    const writes = this.#storedWrites[kind];
+    const last = writes.at(-1);
+    return {
+      reads: reads.length,
+      tiers: figuresOf(reads),
+      writes: writes.length,
+      waited: writes.filter(({ waited }) => waited).length,
+      lastWriteMs: last ? last.to - last.from : null,
+    };
+  }
+
+  #lanes(): Lane[] {
+    const [reads, writes] = [this.#reads, this.#timelineWrites];
     // The timeline stands still when nothing happens, so that there is time to study it.
-    const ends = [...reads.map(({ at, leaseLeftMs }) => at + leaseLeftMs), ...this.#writes.map(({ to }) => to)];
+    const ends = [...reads.map(({ at, leaseLeftMs }) => at + leaseLeftMs), ...writes.map(({ to }) => to)];
     const end = Math.min(performance.now(), Math.max(0, ...ends));
     const start = end - timelineMs;
     const placed = (time: number) => Math.round(Math.min(Math.max(time, start), end) - start);
-    const lanes = containers.map((container) => ({
+    return this.#containers.map((container) => ({
       container,
       reads: reads
         .filter((read) => read.container === container && read.at > start)
         .map(({ at, tier, stale, leaseLeftMs }) => ({ atMs: placed(at), tier, stale, leaseLeftMs })),
-      writes: this.#writes
+      writes: writes
         .filter((write) => write.container === container && write.to > start)
-        .map(({ from, to }) => ({ fromMs: placed(from), toMs: placed(to) })),
+        .map(({ from, to, waited }) => ({ fromMs: placed(from), toMs: placed(to), waited })),
       shows: this.#shown.get(container),
     }));
-    const recent = { reads: reads.length, tiers: figuresOf(reads), writeMs: this.#writeMs };
-    return { recent, history: this.#history, lanes };
   }
 }
 
@@ -81,7 +127,7 @@ function timing(headers: Headers, name: string): number {
   return Number(new RegExp(`${name};dur=([\\d.]+)`).exec(headers.get("server-timing") ?? "")?.[1] ?? 0);
 }
 
-function figuresOf(reads: readonly Read[]): TierFigures {
+export function figuresOf(reads: readonly Read[]): TierFigures {
   const entries = tiers.map((tier) => {
     const times = reads.flatMap((read) => (read.tier === tier ? read.ms : [])).sort((a, b) => a - b);
     return [tier, { share: times.length / (reads.length || 1), medianMs: times[times.length >> 1] ?? null }];

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { DeleteItemCommand } from "@aws-sdk/client-dynamodb";
 import { Problem } from "../../../functions/src/problem.ts";
@@ -5,21 +6,31 @@ import type { Stoppable } from "../../../local/src/hosting.ts";
 import { startBaseline } from "../traffic/baseline.ts";
 import { keepDoing } from "../traffic/load.ts";
 import { type Stack, watchBackstage } from "./backstage.ts";
-import { flood, rename, sale, stampede } from "./experiments.ts";
-import { Meter } from "./meter.ts";
+import { addToCart, flood, rename, type Setup, sale, stampede } from "./experiments.ts";
+import { figuresOf, Meter } from "./meter.ts";
 import { consoleProducts, type Deployment, Shop } from "./shop.ts";
 import { TimedSwitch } from "./timed-switch.ts";
-import type { Backstage, Command, Experiment, Mode, Outcome, View } from "./view.ts";
+import {
+  type Backstage,
+  type Command,
+  type Experiment,
+  type Mode,
+  type Outcome,
+  type Second,
+  stepIsRunningStatus,
+  type View,
+} from "./view.ts";
 
 const TRAFFIC_SECONDS = 120;
 const OUTAGE_SECONDS = 20;
+const HISTORY_SECONDS = 60;
 const TROUBLE_SHOWN_MS = 10_000;
 
 /** All that exists only while the page is open. Closing it leaves the stack as it was found. */
 export class Session {
   readonly #stack: Stack;
   readonly #closed = new AbortController();
-  readonly #meter = new Meter();
+  readonly #id = randomUUID();
   /** Those whose products have been made. */
   readonly #shops = new Map<Mode, Shop>();
   readonly #running = new Set<Promise<unknown>>();
@@ -31,7 +42,9 @@ export class Session {
   #baseline: (Deployment & Stoppable) | undefined;
   #mode: Mode = "unstale";
   #busy: View["busy"];
-  #outcomes: View["outcomes"] = {};
+  readonly #outcomes: View["outcomes"] = { unstale: {}, "cache-aside": {} };
+  /** It spans both caches, so that they can be compared. */
+  #history: Second[] = Array(HISTORY_SECONDS).fill({ mode: "unstale", tiers: figuresOf([]) });
   #backstage: Backstage = { streamLagMs: null, streamBacklog: 0, outboxWrites: 0, queued: 0, deadLetters: 0 };
   #trouble = { text: "", until: 0 };
 
@@ -40,7 +53,7 @@ export class Session {
     setMaxListeners(0, this.#closed.signal);
     const readBackstage = watchBackstage(stack);
     const tick = async () => {
-      this.#meter.closeSecond();
+      this.#closeSecond();
       this.#backstage = await readBackstage();
     };
     this.#track(keepDoing(1, this.#closed.signal, () => this.#track(tick())));
@@ -48,7 +61,6 @@ export class Session {
 
   /** Starts what was asked for. The view shows how it goes. */
   perform(command: Command): void {
-    const closed = this.#closed.signal;
     if (this.#shops.size === 0 && !this.#busy) this.#occupy("opening", () => this.#switchTo("unstale"));
     if (command.action === "look") return;
     const shop = this.#shop();
@@ -63,17 +75,20 @@ export class Session {
         this.#occupy("baseline", () => this.#switchTo(command.on ? "cache-aside" : "unstale"));
         break;
       case "rename":
-        this.#try("rename", () => rename(shop, command.name, closed));
+        this.#try("rename", (setup) => rename(setup, command.name));
+        break;
+      case "cart":
+        this.#try("cart", addToCart);
         break;
       case "stampede":
-        this.#try("stampede", () => stampede(shop, this.#stack, closed));
+        this.#try("stampede", stampede);
         break;
       case "flood":
-        this.#try("flood", () => flood(shop, this.#stack));
+        this.#try("flood", flood);
         break;
       case "sale":
-        if (this.#mode !== "unstale") throw new Problem(409, "Cache-aside has no reservations. Switch back first.");
-        this.#try("sale", () => sale(shop, closed));
+        if (shop.mode !== "unstale") throw new Problem(400, "Cache-aside has no reservations. Switch back first.");
+        this.#try("sale", sale);
         break;
     }
   }
@@ -83,11 +98,14 @@ export class Session {
       const { reads, stale, failed, throttled, examples } = traffic.takeReport();
       this.#checked[mode].reads += reads;
       this.#checked[mode].stale += stale;
-      if (throttled) this.#report("The API's rate limit is holding the console back. Raise KEY_RATE_LIMIT.");
+      if (throttled || traffic.throttled)
+        this.#report("The API's rate limit is holding the console back. Raise KEY_RATE_LIMIT.");
       if (failed) this.#report(examples.find((example) => example.includes(" failed: ")) ?? "A request failed.");
     }
     return {
-      ...this.#meter.view(this.#shops.get(this.#mode)?.containers ?? []),
+      ...(this.#shops.get(this.#mode)?.meter ?? new Meter([])).view(),
+      sessionId: this.#id,
+      history: this.#history,
       mode: this.#mode,
       apiUrl: this.#stack.url,
       secondsLeft: { traffic: this.#traffic.secondsLeft, outage: this.#outage.secondsLeft },
@@ -112,9 +130,15 @@ export class Session {
     }
   }
 
+  /** A second in which the caches were switched shows only the later one. */
+  #closeSecond(): void {
+    const figures = new Map([...this.#shops].map(([mode, { meter }]) => [mode, meter.takeSecond()]));
+    this.#history = [...this.#history.slice(1), { mode: this.#mode, tiers: figures.get(this.#mode) ?? figuresOf([]) }];
+  }
+
   #shop(): Shop {
     const shop = this.#shops.get(this.#mode);
-    if (!shop) throw new Problem(409, "The console has no products yet.");
+    if (!shop) throw new Problem(503, "The console has no products yet.");
     return shop;
   }
 
@@ -123,25 +147,30 @@ export class Session {
     if (!this.#shops.has(mode)) {
       if (mode === "cache-aside") this.#baseline ??= await startBaseline(this.#stack);
       const deployment = (mode === "cache-aside" && this.#baseline) || this.#stack;
-      const shop = new Shop(mode, deployment, this.#meter, this.#closed.signal);
+      const { services, productsTable } = this.#stack;
+      const readStream = (after: string) => services.table.streams.read(productsTable, after);
+      const shop = new Shop(mode, deployment, readStream, this.#closed.signal);
       await shop.open();
       this.#shops.set(mode, shop);
     }
     this.#mode = mode;
-    this.#outcomes = {};
     this.#traffic.set(this.#traffic.secondsLeft > 0);
     await this.#shop().readEverywhere(this.#shop().ids.featured);
   }
 
-  #try(experiment: Experiment, run: () => Promise<Outcome>): void {
+  #try(experiment: Experiment, run: (setup: Setup) => Promise<Outcome>): void {
+    const startedAt = performance.now();
+    const redisWasCut = () => this.#outage.wasOnSince(startedAt);
+    const setup = { shop: this.#shop(), stack: this.#stack, closed: this.#closed.signal, redisWasCut };
+    const outcomes = this.#outcomes[this.#mode];
     this.#occupy(experiment, async () => {
-      this.#outcomes[experiment] = undefined;
-      this.#outcomes[experiment] = await run().catch(({ message }: Error) => ({ good: false, text: message }));
+      outcomes[experiment] = undefined;
+      outcomes[experiment] = await run(setup).catch(({ message }: Error) => ({ good: false, text: message }));
     });
   }
 
   #occupy(what: View["busy"], work: () => Promise<void>): void {
-    if (this.#busy) throw new Problem(409, "Wait for the step that is running to finish.");
+    if (this.#busy) throw new Problem(stepIsRunningStatus, "Wait for the step that is running to finish.");
     this.#busy = what;
     void this.#track(work()).then(() => {
       this.#busy = undefined;

@@ -3,6 +3,7 @@ export class TimedSwitch {
   readonly #limitMs: number;
   readonly #begin: (off: AbortSignal) => void;
   #running: { off: AbortController; until: number; timer: NodeJS.Timeout } | undefined;
+  #endedAt = Number.NEGATIVE_INFINITY;
 
   constructor(limitSeconds: number, begin: (off: AbortSignal) => void) {
     this.#limitMs = limitSeconds * 1000;
@@ -13,8 +14,14 @@ export class TimedSwitch {
     return this.#running ? Math.max(1, Math.ceil((this.#running.until - performance.now()) / 1000)) : 0;
   }
 
+  /** Whether it has been on at any moment since `time`, by `performance.now()`. */
+  wasOnSince(time: number): boolean {
+    return this.#running !== undefined || this.#endedAt >= time;
+  }
+
   /** Turning it on while it is on starts it afresh. */
   set(on: boolean): void {
+    if (this.#running) this.#endedAt = performance.now();
     clearTimeout(this.#running?.timer);
     this.#running?.off.abort();
     this.#running = undefined;

@@ -1,11 +1,11 @@
-import type { View } from "../view.ts";
+import { type KindFigures, tiers, type View } from "../view.ts";
 import { byId, setText } from "./dom.ts";
-import { duration, percent, tiers, whole } from "./format.ts";
+import { duration, percent, whole } from "./format.ts";
 
 /** A handful of cold reads says nothing about shares. */
 const ENOUGH_READS = 20;
 
-export function showFigures({ mode, apiUrl, checked, recent, backstage, secondsLeft }: View): void {
+export function showFigures({ mode, apiUrl, checked, recent, kinds, backstage, secondsLeft }: View): void {
   document.body.dataset.mode = mode;
   document.body.classList.toggle("redis-cut", secondsLeft.outage > 0);
   setText("api-url", apiUrl);
@@ -25,7 +25,7 @@ export function showFigures({ mode, apiUrl, checked, recent, backstage, secondsL
     setText(`time-${tier}`, enough && medianMs !== null ? `in ${duration(medianMs)}` : "");
     byId("path").style.setProperty(`--${tier}-share`, String(enough ? share : 0));
   }
-  setText("write-time", recent.writeMs === null ? "" : `The last write took ${duration(recent.writeMs)}.`);
+  for (const [kind, figures] of Object.entries(kinds)) showKind(kind, figures);
 
   // DynamoDB rounds the time of a change down to a second, so the metric is an upper bound.
   setText("stream-lag", backstage.streamLagMs === null ? "–" : `≤ ${duration(backstage.streamLagMs)}`);
@@ -33,4 +33,15 @@ export function showFigures({ mode, apiUrl, checked, recent, backstage, secondsL
   setText("outbox", whole(backstage.outboxWrites));
   setText("queued", whole(backstage.queued));
   setText("dead-letters", whole(backstage.deadLetters));
+}
+
+function showKind(
+  kind: string,
+  { reads, tiers: { memory, confirmed }, writes, waited, lastWriteMs }: KindFigures,
+): void {
+  const enough = reads >= ENOUGH_READS;
+  setText(`alone-${kind}`, enough ? percent(memory.share) : "–");
+  setText(`confirmed-${kind}`, enough ? percent(confirmed.share) : "–");
+  setText(`waited-${kind}`, writes ? `${waited} of ${writes}` : "–");
+  setText(`write-time-${kind}`, lastWriteMs === null ? "–" : duration(lastWriteMs));
 }

@@ -1,13 +1,12 @@
 import type { Tier } from "../view.ts";
 
 export const tierNames: Record<Tier, string> = {
-  memory: "Memory",
+  memory: "Memory alone",
+  confirmed: "Memory, confirmed",
   redis: "Redis",
   filter: "Bloom filter",
   table: "DynamoDB",
 };
-
-export const tiers = Object.keys(tierNames) as Tier[];
 
 export const whole = (count: number): string => Math.round(count).toLocaleString("en");
 
