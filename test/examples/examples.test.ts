@@ -25,7 +25,7 @@ test("every example in the docs is one of these files", () => {
   expect(blocks.map(([, code]) => code).filter((code) => !files.includes(code))).toEqual([]);
 });
 
-// Those in sst/ are run by test/stack and test/operations, and those in orders/ by their own test.
+// Those in folders are run by tests of their own, by test/stack and by test/operations.
 test.each(programs)("%s runs, prints what its comments say, and exits", async (path) => {
   const { NODE_COMPILE_CACHE } = process.env;
   const env = { ...services.env, NODE_COMPILE_CACHE, REDIS_URL: `redis://127.0.0.1:${services.redis.port}` };

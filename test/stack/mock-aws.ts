@@ -15,6 +15,7 @@ const usableTable = {
 const existingTables = {
   customers: usableTable,
   catalog: usableTable,
+  shop: { ...usableTable, hashKey: "pk", attributes: [{ name: "pk", type: "S" }], globalSecondaryIndexes: [] },
   unfit: { hashKey: "id", attributes: [{ name: "id", type: "N" }], globalSecondaryIndexes: [], streamEnabled: false },
 };
 

@@ -6,8 +6,8 @@ import { unpackPlatform } from "./unpack-platform.ts";
 
 export const repository = join(import.meta.dirname, "../..");
 
-/** Our own config, and the documented one that a user would write. */
-export const configs = { catalog: "sst.config.ts", user: "user.config.ts" };
+/** Our own config, and the documented ones that a user would write. */
+export const configs = { catalog: "sst.config.ts", user: "user.config.ts", guide: "guide.config.ts" };
 
 const PROVIDERS = 'import * as aws from "@pulumi/aws"; import * as upstash from "@upstash/pulumi";';
 
@@ -23,7 +23,7 @@ declare global {
 }`;
 
 /**
- * Lays out a project as it is after `sst install`, with both configs and with `unstale/sst` built into its node_modules.
+ * Lays out a project as it is after `sst install`, with these configs and with `unstale/sst` built into its node_modules.
  * It lies below this folder so that it finds Pulumi.
  */
 export function createProject(): string {
@@ -39,6 +39,7 @@ export function createProject(): string {
     copy(path);
   }
   copy("test/examples/sst/sst.config.ts", configs.user);
+  copy("test/examples/guide/sst.config.ts", configs.guide);
   copy("package.json", "node_modules/unstale/package.json");
 
   const problems = compile(root, {

@@ -1,4 +1,4 @@
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { metricUnits } from "../../packages/cache/src/metric-names.ts";
@@ -63,7 +63,7 @@ afterAll(() => root && rmSync(root, { recursive: true }));
 
 const names = (resources) => resources.map(({ name }) => name).sort();
 
-test("both configs fit SST's own types, and misuse of the published call does not", () => {
+test("all configs fit SST's own types, and misuse of the published call does not", () => {
   const misuse = [
     'import { addCache } from "unstale/sst";',
     'const args = { tables: { A_TABLE: "a" }, redis: false, handlers: "cache" } as const;',
@@ -454,6 +454,19 @@ describe("monitoring", () => {
 });
 
 describe("unstale/sst in a user's config", () => {
+  test("the guide's config equips its functions, and names handlers that its modules export", async () => {
+    const secrets = { SST_SECRET_RedisUrl: "https://guide.upstash.example", SST_SECRET_RedisToken: "guide-token" };
+    const guide = await deploy(root, await bundle(root, configs.guide), "dev", secrets);
+    expect(guide.environment("PutItem")).toEqual(guide.environment("CacheStream"));
+    expect(Object.values(guide.access("PutItem")).flat()).toContain("PutItem");
+    const handlers = Object.values(guide.builds).map(({ handler }) => handler.match(/^src\/(\w+)\.(\w+)$/));
+    expect(handlers).toHaveLength(6);
+    for (const [, module, name] of handlers) {
+      const source = readFileSync(join(repository, `test/examples/guide/${module}.ts`), "utf8");
+      expect(source).toContain(`export const ${name} =`);
+    }
+  });
+
   test("equips the user's own function", () => {
     expect(user.environment("Checkout")).toEqual(user.environment("CacheStream"));
     expect(user.environment("Checkout")).toMatchObject({
