@@ -1,6 +1,11 @@
-import { apiTimeoutSeconds, handlers } from "../packages/functions/src/deployment.ts";
-import { RESERVATIONS_SUFFIX, SECRET_PATTERN, SECRET_RULE } from "../packages/functions/src/http/secret.ts";
-import { listSetting } from "../packages/functions/src/settings.ts";
+import {
+  apiTimeoutSeconds,
+  handlers,
+  listSetting,
+  RESERVATIONS_SUFFIX,
+  SECRET_PATTERN,
+  SECRET_RULE,
+} from "../packages/functions/src/deployment.ts";
 import { actions, allow } from "../packages/sst/src/access.ts";
 import { type Alarms, SUSTAINED_MINUTES } from "../packages/sst/src/alarms.ts";
 import type { CacheResources } from "../packages/sst/src/index.ts";

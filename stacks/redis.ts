@@ -1,4 +1,4 @@
-import { listSetting } from "../packages/functions/src/settings.ts";
+import { listSetting } from "../packages/functions/src/deployment.ts";
 import { stageName } from "../packages/sst/src/resources.ts";
 import { keepsData, setting } from "./settings.ts";
 

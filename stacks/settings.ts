@@ -1,6 +1,5 @@
 import { functionMemoryMb } from "../packages/cache/src/wiring.ts";
-import { apiSettings, bundling } from "../packages/functions/src/deployment.ts";
-import { setting as readSetting } from "../packages/functions/src/settings.ts";
+import { apiSettings, bundling, setting as readSetting } from "../packages/functions/src/deployment.ts";
 
 /** A stage's setting, from the shell or from `.env.<stage>`, which SST loads. A blank one counts as not set. */
 export function setting(name: string): string | undefined {

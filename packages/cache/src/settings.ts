@@ -2,6 +2,7 @@ import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import type { SQSClient } from "@aws-sdk/client-sqs";
 import { check, checkOptions, type OptionNames, positiveInteger } from "./checks.ts";
 import { type Duration, positiveDuration } from "./duration.ts";
+import { fromEnvironment } from "./environment.ts";
 import { type CacheEvent, type Emit, warnOfTrouble } from "./events.ts";
 import type { RedisOption } from "./redis/connect.ts";
 
@@ -67,10 +68,6 @@ export interface Settings {
 }
 
 const MAX_QUEUE_DELAY_SECONDS = 900;
-
-export function fromEnvironment(name: string): string | undefined {
-  return process.env[name]?.trim() || undefined;
-}
 
 export function resolveSettings(options: CacheOptions): Settings {
   checkOptions(options, CACHE_OPTIONS, "createCache");

@@ -1,5 +1,9 @@
 /** The catalog's tables and functions, as plain data. `stacks/` and the local cloud both build from it. */
 
+// So that a deployment refuses the settings that a function would.
+export { RESERVATIONS_SUFFIX, SECRET_PATTERN, SECRET_RULE } from "./http/secret.ts";
+export { listSetting, setting } from "./settings.ts";
+
 export const productsTable = {
   fields: { id: "string", listShard: "string", listOrder: "string", listCategory: "string" },
   primaryIndex: { hashKey: "id" },

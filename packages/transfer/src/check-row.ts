@@ -1,6 +1,5 @@
-import type { Fields } from "../../functions/src/catalog/product-writes.ts";
-import { ProductUpdate, parse } from "../../functions/src/http/schemas.ts";
-import { Problem } from "../../functions/src/problem.ts";
+import type { Fields } from "../../functions/src/index.ts";
+import { Problem, ProductUpdate, parse } from "../../functions/src/index.ts";
 import { readCell } from "./cells.ts";
 import type { Notation } from "./numbers.ts";
 import { BadCell, type Column, type Fault, type Row } from "./row.ts";

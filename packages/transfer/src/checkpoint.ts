@@ -1,6 +1,6 @@
 import { readFile, rename, rm, writeFile } from "node:fs/promises";
 import * as z from "zod";
-import { UsageError } from "../../cli/src/outcome.ts";
+import { UsageError } from "../../cli/src/index.ts";
 
 /** How far a transfer has come, kept beside its file. */
 export class Checkpoint<State> {

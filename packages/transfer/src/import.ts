@@ -1,9 +1,7 @@
 import { pMapIterable } from "p-map";
 import * as z from "zod";
-import { messageOf } from "../../cache/src/errors.ts";
-import { count, UsageError } from "../../cli/src/outcome.ts";
-import { MAX_CALLS_AT_ONCE } from "../../cli/src/stage.ts";
-import { isLocal } from "../../cli/src/target.ts";
+import { messageOf } from "../../cache/src/admin/index.ts";
+import { count, isLocal, MAX_CALLS_AT_ONCE, UsageError } from "../../cli/src/index.ts";
 import { checkRow } from "./check-row.ts";
 import { Checkpoint } from "./checkpoint.ts";
 import type { GivenColumns } from "./csv/layout.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { UsageError } from "../../cli/src/outcome.ts";
-import type { Stage } from "../../cli/src/stage.ts";
+import type { Stage } from "../../cli/src/index.ts";
+import { UsageError } from "../../cli/src/index.ts";
 
 /** A timer that fires late may be made up for, but a stall earns no burst. */
 const CATCH_UP_MS = 50;

@@ -1,5 +1,5 @@
-import { messageOf } from "../../cache/src/errors.ts";
-import { UsageError } from "../../cli/src/outcome.ts";
+import { messageOf } from "../../cache/src/admin/index.ts";
+import { UsageError } from "../../cli/src/index.ts";
 import { LINE_END, MAX_ROW_LENGTH, type Row } from "./row.ts";
 
 export async function* jsonlRows(text: AsyncIterable<string>): AsyncGenerator<Row> {

@@ -1,11 +1,20 @@
 import { GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { UnstaleError } from "unstale";
-import type { Stage } from "../../cli/src/stage.ts";
-import type { Catalog } from "../../functions/src/catalog/catalog.ts";
-import { toItem } from "../../functions/src/catalog/dynamo.ts";
-import { listAttributes, listCategoryOf, listedAt } from "../../functions/src/catalog/list-index.ts";
-import { counterOf, type Item, missing, toProduct } from "../../functions/src/catalog/product.ts";
-import { type ChooseFields, type Fields, saveProduct } from "../../functions/src/catalog/product-writes.ts";
+import type { Stage } from "../../cli/src/index.ts";
+import type { Catalog } from "../../functions/src/index.ts";
+import {
+  type ChooseFields,
+  counterOf,
+  type Fields,
+  type Item,
+  listAttributes,
+  listCategoryOf,
+  listedAt,
+  missing,
+  saveProduct,
+  toItem,
+  toProduct,
+} from "../../functions/src/index.ts";
 import type { ProductRow } from "./check-row.ts";
 import { productsTableOf } from "./job.ts";
 import { reasonToKeepStock, type StockRules } from "./stock-rule.ts";

@@ -1,9 +1,6 @@
 import { resolve } from "node:path";
 import { Command, CommanderError, InvalidArgumentError, Option } from "commander";
-import { explain, UsageError } from "../../cli/src/outcome.ts";
-import { Stage } from "../../cli/src/stage.ts";
-import { findTarget } from "../../cli/src/target.ts";
-import { type Host, printable, Terminal } from "../../cli/src/terminal.ts";
+import { explain, findTarget, type Host, printable, Stage, Terminal, UsageError } from "../../cli/src/index.ts";
 import { FIELDS, type GivenColumns } from "./csv/layout.ts";
 import { exportCatalog } from "./export.ts";
 import { importCatalog } from "./import.ts";

@@ -1,7 +1,7 @@
 import { extname } from "node:path";
-import { count, UsageError } from "../../cli/src/outcome.ts";
-import { REQUIRED } from "../../functions/src/catalog/product.ts";
-import type { FieldError } from "../../functions/src/problem.ts";
+import { count, UsageError } from "../../cli/src/index.ts";
+import type { FieldError } from "../../functions/src/index.ts";
+import { REQUIRED } from "../../functions/src/index.ts";
 
 export const FORMATS = ["csv", "tsv", "jsonl"] as const;
 export type Format = (typeof FORMATS)[number];

@@ -3,8 +3,8 @@ import { createReadStream } from "node:fs";
 import { type FileHandle, mkdtemp, open, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { messageOf } from "../../cache/src/errors.ts";
-import { UsageError } from "../../cli/src/outcome.ts";
+import { messageOf } from "../../cache/src/admin/index.ts";
+import { UsageError } from "../../cli/src/index.ts";
 
 const MAX_FILE_BYTES = 2 ** 30;
 const CHUNK_BYTES = 65_536;

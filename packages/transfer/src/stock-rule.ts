@@ -1,6 +1,6 @@
 // A file's stock is a count from the day that it was made. These rules keep it from undoing the sales since.
 import * as z from "zod";
-import { type Item, toProduct } from "../../functions/src/catalog/product.ts";
+import { type Item, toProduct } from "../../functions/src/index.ts";
 import type { ProductRow } from "./check-row.ts";
 
 export interface StockRules {

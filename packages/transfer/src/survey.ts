@@ -1,5 +1,5 @@
-import { UsageError } from "../../cli/src/outcome.ts";
-import { digest } from "../../functions/src/catalog/product.ts";
+import { UsageError } from "../../cli/src/index.ts";
+import { digest } from "../../functions/src/index.ts";
 import { bareId } from "./cells.ts";
 import { currencyIn, type DecimalMark, isAmbiguous, markIn, type Notation } from "./numbers.ts";
 import { COLUMNS, checkRowCount, detached, listed, type Row, shown } from "./row.ts";

@@ -1,5 +1,5 @@
-import type { Stage } from "../../cli/src/stage.ts";
-import { openCatalog } from "../../functions/src/catalog/catalog.ts";
+import type { Stage } from "../../cli/src/index.ts";
+import { openCatalog } from "../../functions/src/index.ts";
 import { productsTableOf } from "./job.ts";
 import { writeTo } from "./load-product.ts";
 

@@ -1,8 +1,8 @@
 import { hash } from "node:crypto";
 import type { DynamoPort, LazyPort } from "../dynamo/ports.ts";
+import { fromEnvironment } from "../environment.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Settings } from "../settings.ts";
-import { fromEnvironment } from "../settings.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import { type Route, routeOf } from "./attempt.ts";
 import type { HttpRequest } from "./sdk.ts";

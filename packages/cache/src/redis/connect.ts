@@ -1,5 +1,5 @@
 import { check, checkOptions } from "../checks.ts";
-import { fromEnvironment } from "../settings.ts";
+import { fromEnvironment } from "../environment.ts";
 import { maxShards } from "../wiring.ts";
 import type { RedisPort } from "./port.ts";
 import { type IoredisClient, isCluster, type NodeRedisClient, tcp } from "./tcp.ts";

@@ -1,14 +1,13 @@
 /** `npm start` */
 import { dirname, join } from "node:path";
 import { maxShards } from "unstale/wiring";
-import { messageOf } from "../../../cache/src/errors.ts";
-import { fromEnvironment } from "../../../cache/src/settings.ts";
-import { apiSettings } from "../../../functions/src/deployment.ts";
+import { messageOf } from "../../../cache/src/admin/index.ts";
+import { apiSettings, setting } from "../../../functions/src/deployment.ts";
 import { startCloud } from "./cloud.ts";
 import { sampleProducts } from "./seed.ts";
 
 function wholeNumber(name: string, min: number, max: number): number | undefined {
-  const text = fromEnvironment(name);
+  const text = setting(process.env, name);
   if (text === undefined) return undefined;
   if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
   throw new Error(`${name} must be a whole number from ${min} to ${max}, not "${text}".`);
@@ -20,10 +19,10 @@ const stopRequested = new Promise((resolve) => {
 });
 
 try {
-  const given = ["API_KEYS", ...apiSettings].map((name) => [name, fromEnvironment(name)]);
+  const given = ["API_KEYS", ...apiSettings].map((name) => [name, setting(process.env, name)]);
   const cloud = await startCloud({
     port: wholeNumber("PORT", 0, 65_535) ?? 3000,
-    dataDir: fromEnvironment("DATA_DIR") ?? ".local",
+    dataDir: setting(process.env, "DATA_DIR") ?? ".local",
     maxContainers: wholeNumber("MAX_CONTAINERS", 1, 200),
     shards: wholeNumber("REDIS_SHARDS", 1, maxShards),
     env: Object.fromEntries(given.filter(([, value]) => value !== undefined)),

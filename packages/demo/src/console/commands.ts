@@ -1,6 +1,5 @@
 import * as z from "zod";
-import { NewProduct } from "../../../functions/src/http/schemas.ts";
-import { Problem } from "../../../functions/src/problem.ts";
+import { NewProduct, Problem } from "../../../functions/src/index.ts";
 import type { Command } from "./view.ts";
 
 const schema: z.ZodType<Command> = z.discriminatedUnion("action", [

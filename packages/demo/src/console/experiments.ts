@@ -1,7 +1,7 @@
 /** Each one sends real requests, and says in a sentence or two what came back. */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { count } from "../../../cli/src/outcome.ts";
+import { count } from "../../../cli/src/index.ts";
 import { type Answer, newProduct } from "../traffic/traffic.ts";
 import type { Stack } from "./backstage.ts";
 import type { Shop } from "./shop.ts";

@@ -1,8 +1,9 @@
 import type { IncomingMessage } from "node:http";
-import { Problem } from "../../../functions/src/problem.ts";
+import { Problem } from "../../../functions/src/index.ts";
 import { listen, type Stoppable } from "../../../local/src/hosting.ts";
 import { type Asset, buildAssets } from "./assets.ts";
 import type { Stack } from "./backstage.ts";
+import { parseCommand } from "./commands.ts";
 import { Session } from "./session.ts";
 
 const MAX_COMMAND_BYTES = 4096;
@@ -48,7 +49,7 @@ export async function startConsole(stack: Stack, idleMs = 60_000): Promise<{ url
     // Even looking is a POST, because a browser always says which page sent one.
     if (origin !== `http://${host}`) throw new Problem(403, "Only the console's own page may send commands.");
     if (!body) throw new Problem(413, `A command has at most ${MAX_COMMAND_BYTES} bytes.`);
-    const command = (await import("./commands.ts")).parseCommand(body);
+    const command = parseCommand(body);
 
     // The last session must have removed its products before the next one makes them.
     await closing;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { DeleteItemCommand } from "@aws-sdk/client-dynamodb";
-import { Problem } from "../../../functions/src/problem.ts";
+import { Problem } from "../../../functions/src/index.ts";
 import type { Stoppable } from "../../../local/src/hosting.ts";
 import { startBaseline } from "../traffic/baseline.ts";
 import { keepDoing } from "../traffic/load.ts";

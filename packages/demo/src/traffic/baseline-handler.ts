@@ -3,13 +3,21 @@ import { DynamoDB } from "@aws-sdk/client-dynamodb";
 import { marshall } from "@aws-sdk/util-dynamodb";
 import { Redis } from "@upstash/redis";
 import type { DynamoDBStreamEvent } from "aws-lambda";
-import { toItem } from "../../../functions/src/catalog/dynamo.ts";
-import { listAttributes } from "../../../functions/src/catalog/list-index.ts";
-import { missing, toProduct } from "../../../functions/src/catalog/product.ts";
-import { authorizeWrite, findApiKey, readApiKeys } from "../../../functions/src/http/api-keys.ts";
-import { type ApiEvent, problemReply, type Reply } from "../../../functions/src/http/message.ts";
-import { sourceHeaders } from "../../../functions/src/http/representation.ts";
-import { Problem, toProblem } from "../../../functions/src/problem.ts";
+import {
+  type ApiEvent,
+  authorizeWrite,
+  findApiKey,
+  listAttributes,
+  missing,
+  Problem,
+  problemReply,
+  type Reply,
+  readApiKeys,
+  sourceHeaders,
+  toItem,
+  toProblem,
+  toProduct,
+} from "../../../functions/src/index.ts";
 import { cacheAside } from "./cache-aside.ts";
 
 const TableName = process.env.PRODUCTS_TABLE;

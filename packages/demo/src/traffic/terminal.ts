@@ -1,5 +1,5 @@
-import { messageOf } from "../../../cache/src/errors.ts";
-import { ProgressBar } from "../../../cli/src/progress-bar.ts";
+import { messageOf } from "../../../cache/src/admin/index.ts";
+import { ProgressBar } from "../../../cli/src/index.ts";
 
 export const whole = (count: number): string => Math.round(count).toLocaleString("en");
 

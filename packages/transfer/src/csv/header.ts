@@ -1,4 +1,4 @@
-import { UsageError } from "../../../cli/src/outcome.ts";
+import { UsageError } from "../../../cli/src/index.ts";
 import { LINE_END } from "../row.ts";
 import { ID_ROLES, plain, ranksOf } from "./headings.ts";
 

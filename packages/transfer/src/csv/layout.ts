@@ -1,6 +1,6 @@
 // Decides which column has which role.
-import { UsageError } from "../../../cli/src/outcome.ts";
-import { REQUIRED } from "../../../functions/src/catalog/product.ts";
+import { UsageError } from "../../../cli/src/index.ts";
+import { REQUIRED } from "../../../functions/src/index.ts";
 import { COLUMNS, type Column, listed, shown } from "../row.ts";
 import { fieldNamed, ID_ROLES, plain, ROLES, type Role, ranksOf } from "./headings.ts";
 import type { CsvRecord } from "./records.ts";

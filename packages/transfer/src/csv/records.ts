@@ -1,6 +1,6 @@
 // Splits text into records. A CSV library cannot do this job: after a stray quote it either gives up or loses its place,
 // and here the damage must end with that line.
-import { count, UsageError } from "../../../cli/src/outcome.ts";
+import { count, UsageError } from "../../../cli/src/index.ts";
 import { LINE_END, MAX_ROW_LENGTH } from "../row.ts";
 import { findHeader } from "./header.ts";
 

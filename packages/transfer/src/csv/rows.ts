@@ -1,4 +1,4 @@
-import { count, UsageError } from "../../../cli/src/outcome.ts";
+import { count, UsageError } from "../../../cli/src/index.ts";
 import { COLUMNS, type Row } from "../row.ts";
 import { inCents, plain } from "./headings.ts";
 import { describeLayout, type GivenColumns, type Layout, layoutOf, roleOf } from "./layout.ts";

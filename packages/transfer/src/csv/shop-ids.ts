@@ -1,6 +1,6 @@
 // An id depends on what the row says and not on its place, so that the next export finds the same product.
 import { hash } from "node:crypto";
-import { ID_PATTERN } from "../../../functions/src/catalog/product.ts";
+import { ID_PATTERN } from "../../../functions/src/index.ts";
 import { isDamagedId } from "../cells.ts";
 import type { ShopCells } from "./shop-cells.ts";
 import type { Parent } from "./variants.ts";

@@ -1,6 +1,6 @@
 // Finds the product that a variant's row belongs to. A row points at its product by a parent's SKU or id, by a handle
 // that they share, or by standing below it with options and no name.
-import { digest } from "../../../functions/src/catalog/product.ts";
+import { digest } from "../../../functions/src/index.ts";
 import { checkRowCount, detached } from "../row.ts";
 import type { Layout } from "./layout.ts";
 import type { CsvRecord } from "./records.ts";
