@@ -183,7 +183,16 @@ describe("loads that could never end", () => {
     expect(cache.stats().loads).toBe(2);
   });
 
-  test("so does a recursion with no end", async () => {
+  test("a batch that reads one of its keys for another is no cycle, but hides none", async () => {
+    const cache = (await createControlledWorld()).cache("a");
+    const parents = { child: "root", loop: "loop" };
+    const load = async (id) => (parents[id] ? `${await paths.get(parents[id])}/${id}` : id);
+    const paths = cache.loader({ name: "paths", load, loadMany: (ids) => Promise.all(ids.map(load)), maxWait: "10ms" });
+    expect(await paths.getMany(["root", "child"])).toEqual(["root", "root/child"]);
+    await expect(paths.getMany(["other", "loop"])).rejects.toThrow("cycle");
+  });
+
+  test("a recursion with no end throws too", async () => {
     const cache = (await createControlledWorld()).cache("a");
     const deeper = cache.loader({ name: "deeper", load: (n) => deeper.get(String(Number(n) + 1)), timeout: "1m" });
     await expect(deeper.get("0")).rejects.toThrow("nests over 100 deep");

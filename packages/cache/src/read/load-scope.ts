@@ -95,7 +95,9 @@ export class LoadScope {
       const loading = scope.#digests;
       if (scope.state === "abandoned")
         throw new UnstaleError("UNAVAILABLE", "the load that made this read has timed out");
-      if (++depth > MAX_NESTING || digests.some((digest) => loading.includes(digest))) {
+      // A batch may read some of its own keys, such as a parent for its child. They are loaded apart after `maxWait`.
+      const startsOver = loading.length > 0 && loading.every((digest) => digests.includes(digest));
+      if (++depth > MAX_NESTING || startsOver) {
         throw new UnstaleError(
           "INVALID_OPTION",
           `a load of ${source} reads its own key, itself or through other loads, or nests over ${MAX_NESTING} deep; break the cycle`,
