@@ -1,3 +1,4 @@
+import { sustainedMinutes } from "../packages/cache/src/wiring.ts";
 import {
   apiTimeoutSeconds,
   handlers,
@@ -7,7 +8,7 @@ import {
   SECRET_RULE,
 } from "../packages/functions/src/deployment.ts";
 import { actions, allow } from "../packages/sst/src/access.ts";
-import { type Alarms, SUSTAINED_MINUTES } from "../packages/sst/src/alarms.ts";
+import type { Alarms } from "../packages/sst/src/alarms.ts";
 import type { CacheResources } from "../packages/sst/src/index.ts";
 import { functionDefaults, secretSettings, setting } from "./settings.ts";
 import type { Tables } from "./tables.ts";
@@ -41,10 +42,17 @@ export function createApi(
   gateway.route("$default", handler.arn);
 
   alarms.watchFunction("Api", handler);
-  alarms.add("ApiServerErrors", {
-    metric: { namespace: "AWS/ApiGateway", name: "5xx", dimensions: { ApiId: gateway.nodes.api.id }, statistic: "Sum" },
-    meaning: "The API keeps answering with 5xx.",
-    minutes: SUSTAINED_MINUTES,
+  alarms.add({
+    ApiServerErrors: {
+      metric: {
+        namespace: "AWS/ApiGateway",
+        name: "5xx",
+        dimensions: { ApiId: gateway.nodes.api.id },
+        statistic: "Sum",
+      },
+      meaning: "The API keeps answering with 5xx.",
+      minutes: sustainedMinutes,
+    },
   });
   return gateway;
 }

@@ -22,38 +22,46 @@ declare global {
   export import upstash = _upstash;
 }`;
 
-/**
- * Lays out a project as it is after `sst install`, with these configs and with `unstale/sst` built into its node_modules.
- * It lies below this folder so that it finds Pulumi.
- */
-export function createProject(): string {
+/** An empty project. It lies below this folder so that it finds Pulumi and CDK. */
+export function createScratch(): string {
   const scratch = join(import.meta.dirname, ".local");
   mkdirSync(scratch, { recursive: true });
   const root = mkdtempSync(join(scratch, "project-"));
+  writeFileSync(join(root, "package.json"), JSON.stringify({ type: "module" }));
+  return root;
+}
+
+/** Builds these folders of ours, and what they import, into the project's `node_modules/unstale`. */
+export function buildPackage(root: string, folders: string[], options: object = {}): void {
+  cpSync(join(repository, "package.json"), join(root, "node_modules/unstale/package.json"));
+  const output = { rootDir: join(repository, "packages"), outDir: "node_modules/unstale/dist" };
+  const problems = compile(root, {
+    extends: join(repository, "tsconfig.json"),
+    compilerOptions: { noEmit: false, declaration: true, ...output, ...options },
+    include: folders.map((folder) => join(repository, folder)),
+  });
+  if (problems.length > 0) throw new Error(`${folders} did not build:\n${problems.join("\n")}`);
+}
+
+/** Lays out a project as it is after `sst install`, with these configs and with `unstale/sst` in its node_modules. */
+export function createProject(): string {
+  const root = createScratch();
   const copy = (from: string, to = from) => cpSync(join(repository, from), join(root, to), { recursive: true });
 
   unpackPlatform(join(root, ".sst/platform"));
   writeFileSync(join(root, ".sst/platform/config.d.ts"), CONFIG_TYPES);
-  writeFileSync(join(root, "package.json"), JSON.stringify({ type: "module" }));
   for (const path of [configs.catalog, "stacks", "packages/sst", "packages/cache/src", "packages/functions/src"]) {
     copy(path);
   }
   copy("test/examples/sst/sst.config.ts", configs.user);
   copy("test/examples/guide/sst.config.ts", configs.guide);
-  copy("package.json", "node_modules/unstale/package.json");
-
-  const problems = compile(root, {
-    extends: join(repository, "tsconfig.json"),
-    compilerOptions: { noEmit: false, declaration: true, rootDir: "packages", outDir: "node_modules/unstale/dist" },
-    include: ["packages/sst/src"],
-  });
-  if (problems.length > 0) throw new Error(`unstale/sst does not build without SST's sources:\n${problems.join("\n")}`);
+  buildPackage(root, ["packages/sst/src"]);
   return root;
 }
 
 /** The type errors in `files` and what they import, given SST's real types. SST's own sources are not ours to check. */
 export function typeErrors(root: string, files: string[]): string[] {
-  const compilerOptions = { module: "preserve", customConditions: [], allowImportingTsExtensions: true };
+  const compilerOptions = { module: "preserve", customConditions: [], paths: {}, allowImportingTsExtensions: true };
   const problems = compile(root, { extends: join(repository, "tsconfig.json"), compilerOptions, files, include: [] });
   return problems.filter((problem) => !problem.startsWith(".sst/"));
 }

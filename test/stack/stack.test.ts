@@ -1,21 +1,26 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { metricUnits } from "../../packages/cache/src/metric-names.ts";
-import { functionMemoryMb, retryMapping, retryQueue, streamMapping } from "../../packages/cache/src/wiring.ts";
+import { functionMemoryMb, streamMapping } from "../../packages/cache/src/wiring.ts";
 import { handlers, productsTable, stockTable } from "../../packages/functions/src/deployment.ts";
+import {
+  alarmsOf,
+  CACHED_TABLE,
+  CONTROL,
+  describeExampleCache,
+  HANDLERS,
+  READ,
+  route,
+  STREAM,
+  WRITE,
+} from "./cache-expectations.ts";
 import { type Deployment, deploy } from "./deployment.ts";
 import { REGION } from "./mock-aws.ts";
 import { bundle, configs, createProject, repository, typeErrors } from "./project.ts";
 
-const FUNCTIONS = ["Api", "Rollup", "Upkeep", "Sweep", "CacheStream", "CacheRetry", "CacheFilter", "CacheAudit"];
-const READ = ["BatchGetItem", "GetItem", "Query"];
-const WRITE = ["ConditionCheckItem", "DeleteItem", "PutItem", "UpdateItem"];
-const STREAM = ["DescribeStream", "GetRecords", "GetShardIterator", "ListStreams"];
+const FUNCTIONS = ["Api", "Rollup", "Upkeep", "Sweep", ...HANDLERS];
 const PROD_DATABASES = Array.from({ length: 16 }, (_, index) => `Redis${index ? index + 1 : ""}`);
-const CONTROL = ["GetItem", "UpdateItem"];
 const READER = { ProductsTable: READ, CacheControlTable: CONTROL, CacheRetriesQueue: ["SendMessage"] };
-const CACHED_TABLE = [...READ, ...WRITE, "BatchWriteItem"].sort();
 
 let root: string;
 let catalog: string;
@@ -35,7 +40,7 @@ beforeAll(async () => {
       TRUSTED_PROXY_SECRET: "proxy-secret",
     }),
     deploy(root, await bundle(root, configs.user), "dev", {
-      SST_SECRET_RedisUrl: "https://user.upstash.example",
+      SST_SECRET_RedisUrl: "https://shop.upstash.io",
       SST_SECRET_RedisToken: "user-redis-token",
     }),
   ]);
@@ -110,22 +115,12 @@ describe("IAM", () => {
         StockTable: ["BatchGetItem", "GetItem", "Scan", ...WRITE].sort(),
         "StockTable/index/byDueTime": ["Query"],
       },
-      CacheStream: { ...READER, "ProductsTable/stream": STREAM },
-      CacheRetry: {
-        ...READER,
-        CacheRetriesQueue: [
-          "ChangeMessageVisibility",
-          "DeleteMessage",
-          "GetQueueAttributes",
-          "ReceiveMessage",
-          "SendMessage",
-        ],
-      },
-      CacheFilter: { ProductsTable: ["Scan"], CacheControlTable: CONTROL },
-      CacheAudit: READER,
     }),
   )("%s may do its job and no more", (name, allowed) => {
     expect(dev.access(name)).toEqual(allowed);
+  });
+
+  test.each(FUNCTIONS)("only Lambda may assume the role of %s, which may also log", (name) => {
     const role = dev.get(`${name}Role`);
     expect(role.managedPolicyArns).toEqual([expect.stringMatching(/AWSLambdaBasicExecutionRole$/)]);
     expect(role.assumeRolePolicy.Statement).toMatchObject([{ Principal: { Service: "lambda.amazonaws.com" } }]);
@@ -174,13 +169,9 @@ describe("functions", () => {
     expect(JSON.stringify(dev.outputs)).not.toContain("redis-token");
   });
 
-  test.each([
-    ["Sweep", "rate(1 minute)"],
-    ["CacheFilter", "rate(3 minutes)"],
-    ["CacheAudit", "rate(30 minutes)"],
-  ])("%s runs at %s", (name, scheduleExpression) => {
-    const target = { arn: dev.get(`${name}Function`).arn };
-    expect(dev.get(`${name}RunsSchedule`)).toMatchObject({ scheduleExpression, target, state: "ENABLED" });
+  test("the sweep runs every minute", () => {
+    const schedule = { scheduleExpression: "rate(1 minute)", target: { arn: dev.get("SweepFunction").arn } };
+    expect(dev.get("SweepRunsSchedule")).toMatchObject({ ...schedule, state: "ENABLED" });
   });
 });
 
@@ -192,11 +183,6 @@ test("a deployment migrates the stored products before it makes the API's functi
 });
 
 describe("streams and queues", () => {
-  const route = (stage, name: string) => {
-    const { eventSourceArn, functionName, destinationConfig } = stage.get(name);
-    return [eventSourceArn, functionName, destinationConfig?.onFailure.destinationArn ?? ""].map(stage.nameOf);
-  };
-
   test.each([
     ["CacheProductsTableSubscription", "ProductsTable/stream", "CacheStreamFunction", "CacheRetriesQueue"],
     ["UpkeepSubscription", "ProductsTable/stream", "UpkeepFunction", "CacheRetriesQueue"],
@@ -212,26 +198,8 @@ describe("streams and queues", () => {
     expect(dev.get(name).maximumRetryAttempts).toBeGreaterThan(0);
   });
 
-  test("a failed retry comes back alone, and ends as a dead letter that outlasts it", () => {
-    expect(route(dev, "CacheRetriesSubscription")).toEqual(["CacheRetriesQueue", "CacheRetryFunction", ""]);
-    expect(dev.get("CacheRetriesSubscription")).toMatchObject(retryMapping);
-
-    const [retries, deadLetters] = [dev.get("CacheRetriesQueue"), dev.get("CacheDeadLettersQueue")];
-    const { maxReceiveCount, retentionSeconds } = retryQueue;
-    expect(JSON.parse(retries.redrivePolicy)).toEqual({ deadLetterTargetArn: deadLetters.arn, maxReceiveCount });
-    expect(retries.visibilityTimeoutSeconds).toBeGreaterThanOrEqual(6 * dev.get("CacheRetryFunction").timeout);
-    expect(retries.messageRetentionSeconds).toBe(retentionSeconds);
-    expect(deadLetters.messageRetentionSeconds).toBeGreaterThan(retentionSeconds);
-  });
-
   test("subscriptions are named alike whatever the stage or the table", () => {
     expect(names(adopted.all("EventSourceMapping"))).toEqual(names(dev.all("EventSourceMapping")));
-  });
-
-  test("a user's call serves a new and an existing table with one stream function", () => {
-    const served = ["CacheStreamFunction", "CacheRetriesQueue"];
-    expect(route(user, "CacheOrdersTableSubscription")).toEqual(["OrdersTable/stream", ...served]);
-    expect(route(user, "CacheCustomersTableSubscription")).toEqual(["CacheCustomersTableTable/stream", ...served]);
   });
 });
 
@@ -386,55 +354,26 @@ describe("the gateway", () => {
 });
 
 describe("monitoring", () => {
-  const physical = (name: string) => dev.get(name).name;
-
   test("alarms watch the cache and every function, table and index", () => {
-    const watched = dev.all("MetricAlarm").map(({ state }) => [state.namespace, state.metricName, state.dimensions]);
-    const ofFunctions = (metrics: string[], functions: string[]) =>
-      functions.flatMap((name) =>
-        metrics.map((metric) => ["AWS/Lambda", metric, { FunctionName: physical(`${name}Function`) }]),
-      );
+    const { watched, onCache, onFunctions, onMapping, onTable } = alarmsOf(dev);
     const expected = [
-      ...["OutboxWrites", "BreakerOpen", "Errors", "AuditMismatches"].map((metric) => [
-        "unstale",
-        metric,
-        { Namespace: dev.outputs.namespace },
-      ]),
-      ["AWS/SQS", "ApproximateNumberOfMessagesVisible", { QueueName: physical("CacheDeadLettersQueue") }],
-      ...["CacheProductsTable", "Upkeep"].map((name) => [
-        "AWS/Lambda",
-        "OnFailureDestinationDeliveredEventCount",
-        { EventSourceMappingUUID: `${name}Subscription-uuid` },
-      ]),
+      ...onCache(),
+      ...["CacheProductsTableSubscription", "UpkeepSubscription"].map(onMapping),
       ["AWS/ApiGateway", "5xx", { ApiId: "GatewayApi-id" }],
-      ...ofFunctions(["Errors", "Throttles"], FUNCTIONS),
-      ...ofFunctions(["IteratorAge", "DestinationDeliveryFailures"], ["CacheStream", "Rollup", "Upkeep"]),
-      ...["ProductsTable", "StockTable", "CacheControlTable"].flatMap((table) =>
-        ["Read", "Write"].map((kind) => ["AWS/DynamoDB", `${kind}ThrottleEvents`, { TableName: physical(table) }]),
-      ),
-      ...Object.entries({ ProductsTable: productsTable, StockTable: stockTable }).flatMap(
-        ([table, { globalIndexes }]) =>
-          Object.keys(globalIndexes).flatMap((GlobalSecondaryIndexName) =>
-            ["Read", "Write"].map((kind) => [
-              "AWS/DynamoDB",
-              `${kind}ThrottleEvents`,
-              { TableName: physical(table), GlobalSecondaryIndexName },
-            ]),
-          ),
-      ),
+      ...onFunctions(["Errors", "Throttles"], FUNCTIONS),
+      ...onFunctions(["IteratorAge", "DestinationDeliveryFailures"], ["CacheStream", "Rollup", "Upkeep"]),
+      ...onTable("CacheControlTable"),
+      ...onTable("ProductsTable", Object.keys(productsTable.globalIndexes)),
+      ...onTable("StockTable", Object.keys(stockTable.globalIndexes)),
     ];
     expect(new Set(watched)).toEqual(new Set(expected));
-    expect(dev.get("CacheProductsTableSubscription").metricsConfig).toEqual({ metrics: ["EventCount"] });
   });
 
-  test("each alarm is the stage's own, tells the topic, and is quiet when idle", () => {
+  test("each alarm is the stage's own, and tells the topic", () => {
     for (const { state } of dev.all("MetricAlarm")) {
       expect(state).toMatchObject({
         name: expect.stringMatching(/^unstale-dev-/),
         alarmActions: [dev.outputs.alarmTopicArn],
-        comparisonOperator: "GreaterThanOrEqualToThreshold",
-        threshold: state.metricName === "IteratorAge" ? 60_000 : 1,
-        treatMissingData: "notBreaching",
       });
     }
     expect(dev.all("TopicSubscription")).toEqual([]);
@@ -443,17 +382,11 @@ describe("monitoring", () => {
       endpoint: "oncall@example.com",
     });
   });
-
-  test("the dashboard draws every metric of the cache", () => {
-    const { widgets } = JSON.parse(dev.get("CacheDashboard").dashboardBody);
-    const lines = widgets.flatMap(({ properties }) => properties.metrics.map((line) => line.slice(0, 4)));
-    for (const metric of Object.keys(metricUnits)) {
-      expect(lines).toContainEqual(["unstale", metric, "Namespace", dev.outputs.namespace]);
-    }
-  });
 });
 
 describe("unstale/sst in a user's config", () => {
+  describeExampleCache(() => user, { customers: "CacheCustomersTableTable", indexes: ["byUpdateTime", "byCategory"] });
+
   test("the guide's config equips its functions, and names handlers that its modules export", async () => {
     const secrets = { SST_SECRET_RedisUrl: "https://guide.upstash.example", SST_SECRET_RedisToken: "guide-token" };
     const guide = await deploy(root, await bundle(root, configs.guide), "dev", secrets);
@@ -465,22 +398,6 @@ describe("unstale/sst in a user's config", () => {
       const source = readFileSync(join(repository, `test/examples/guide/${module}.ts`), "utf8");
       expect(source).toContain(`export const ${name} =`);
     }
-  });
-
-  test("equips the user's own function", () => {
-    expect(user.environment("Checkout")).toEqual(user.environment("CacheStream"));
-    expect(user.environment("Checkout")).toMatchObject({
-      ORDERS_TABLE: user.get("OrdersTable").name,
-      CUSTOMERS_TABLE: "customers",
-      UNSTALE_NAMESPACE: expect.stringMatching(/^shop-dev-/),
-      UPSTASH_REDIS_REST_TOKEN: "user-redis-token",
-    });
-    expect(user.access("Checkout")).toEqual({
-      OrdersTable: CACHED_TABLE,
-      CacheCustomersTableTable: CACHED_TABLE,
-      CacheControlTable: ["ConditionCheckItem", ...CONTROL],
-      CacheRetriesQueue: ["SendMessage"],
-    });
   });
 
   test("finds four handlers in one module, with a dashboard and alarms", () => {

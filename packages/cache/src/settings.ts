@@ -5,6 +5,7 @@ import { type Duration, positiveDuration } from "./duration.ts";
 import { fromEnvironment } from "./environment.ts";
 import { type CacheEvent, type Emit, warnOfTrouble } from "./events.ts";
 import type { RedisOption } from "./redis/connect.ts";
+import { maxNamespaceLength } from "./wiring.ts";
 
 export interface CacheOptions {
   /** Prefixes all that the cache keeps in Redis and the control table. Default: `UNSTALE_NAMESPACE`. */
@@ -74,7 +75,10 @@ export function resolveSettings(options: CacheOptions): Settings {
   checkOptions(options.memory ?? {}, { maxItems: true, maxBytes: true }, "memory");
   const namespace = options.namespace ?? fromEnvironment("UNSTALE_NAMESPACE");
   check(namespace, "set UNSTALE_NAMESPACE, or pass `namespace`: a name that no other app or stage uses in this Redis");
-  check(/^[\w.:/-]{1,128}$/.test(namespace), 'namespace must be 1 to 128 letters, digits, ".", "_", "-", ":" or "/"');
+  check(
+    /^[\w.:/-]+$/.test(namespace) && namespace.length <= maxNamespaceLength,
+    `namespace must be 1 to ${maxNamespaceLength} letters, digits, ".", "_", "-", ":" or "/"`,
+  );
   const delayMs = positiveDuration(options.secondInvalidation ?? "3s", "secondInvalidation");
   check(delayMs <= MAX_QUEUE_DELAY_SECONDS * 1000, "secondInvalidation must not exceed 15m, the longest delay of SQS");
   const listener = options.onEvent ?? warnOfTrouble;

@@ -1,4 +1,10 @@
-/** What a deployment gives the cache, as plain data. The SST call and the local cloud both build from it. */
+/** What a deployment gives the cache, as plain data. The SST call, the CDK construct and the local cloud build from it. */
+
+export * from "./wiring/access.ts";
+export * from "./wiring/alarms.ts";
+export * from "./wiring/dashboard.ts";
+export * from "./wiring/metrics.ts";
+export * from "./wiring/names.ts";
 
 /** The shape of the control table and of a counter's table. */
 export const supportTable = { partitionKey: "id", ttlAttribute: "expiresAt" } as const;
@@ -39,5 +45,14 @@ export const deadLetterQueue = { retentionSeconds: 14 * 86_400 } as const;
 export const filterSchedule = { everyMinutes: 3, timeoutSeconds: 300 } as const;
 export const auditSchedule = { everyMinutes: 30, timeoutSeconds: 60 } as const;
 
+export const cacheFunctions = {
+  stream: { timeoutSeconds: handlerTimeoutSeconds },
+  retry: { timeoutSeconds: handlerTimeoutSeconds },
+  filter: filterSchedule,
+  audit: auditSchedule,
+} as const;
+
 /** The most Redis databases that one cache is spread over. */
 export const maxShards = 64;
+
+export const maxNamespaceLength = 128;

@@ -1,17 +1,23 @@
 import { createHash } from "node:crypto";
 import {
   auditSchedule,
+  cacheAlarms,
+  cacheEnvironment,
+  cacheFunctions,
+  dashboardBody,
   filterSchedule,
   functionMemoryMb,
-  handlerTimeoutSeconds,
+  type Grant,
+  grants,
+  type HandlerName,
+  labelTables,
+  pascalCase,
   retryMapping,
 } from "../../cache/src/wiring.ts";
-import { actions, allow, type Permission } from "./access.ts";
+import { allow, type Permission } from "./access.ts";
 import { Alarms } from "./alarms.ts";
-import { createDashboard } from "./dashboard.ts";
 import { createQueues, schedule, stageName, streamArnOf, subscribe, supportTableArgs } from "./resources.ts";
 
-type Role = "stream" | "retry" | "filter" | "audit";
 type Environment = Record<string, $util.Input<string>>;
 
 export interface CacheArgs {
@@ -26,7 +32,7 @@ export interface CacheArgs {
    */
   redis: { url: $util.Input<string>; token: $util.Input<string> } | false;
   /** A module that exports `stream`, `retry`, `filter` and `audit`, or an SST handler path for each. */
-  handlers: string | Record<Role, string>;
+  handlers: string | Record<HandlerName, string>;
   /** Settings for those four functions. `environment` and `permissions` add to the cache's own. */
   function?: Partial<sst.aws.FunctionArgs> & { environment?: Environment; permissions?: Permission[] };
   /** For the stream function alone, if its handler does more than invalidate. */
@@ -52,55 +58,44 @@ export interface CacheResources {
 /** Adds all that keeps the tables' cache fresh to an SST app. Call it inside `run()`; `name` prefixes each resource. */
 export function addCache(name: string, args: CacheArgs): CacheResources {
   const tables = resolveTables(name, args.tables);
-  const tableArns = tables.map(({ table }) => table.arn);
   const controlTable = new sst.aws.Dynamo(`${name}Control`, supportTableArgs);
   const { retry: retryQueue, deadLetters: deadLetterQueue } = createQueues(name);
   const namespace = controlTable.arn.apply(namespaceFor);
 
   const environment: Environment = {
     ...Object.fromEntries(tables.map(({ variable, table }) => [variable, table.name])),
-    ...(args.redis && {
-      UPSTASH_REDIS_REST_URL: args.redis.url,
-      UPSTASH_REDIS_REST_TOKEN: $util.secret(args.redis.token),
+    ...cacheEnvironment<$util.Input<string>>({
+      redis: args.redis && { url: args.redis.url, token: $util.secret(args.redis.token) },
+      namespace,
+      controlTable: controlTable.name,
+      retryQueueUrl: retryQueue.url,
     }),
-    UNSTALE_NAMESPACE: namespace,
-    UNSTALE_CONTROL_TABLE: controlTable.name,
-    UNSTALE_RETRY_QUEUE_URL: retryQueue.url,
   };
-  // A reader writes too: it renews trust, and leaves word of an outage.
-  const control = allow(actions.keepControlItems, controlTable.arn);
-  const readPermissions = [
-    allow([...actions.readItems, ...actions.query], ...tableArns),
-    control,
-    allow(actions.send, retryQueue.arn),
-  ];
-  const permissions = [
-    ...readPermissions,
-    allow([...actions.writeItems, ...actions.writeBatches], ...tableArns),
-    allow(actions.checkFences, controlTable.arn),
-  ];
+  const arns = {
+    tables: tables.map(({ table }) => table.arn),
+    streams: tables.map(({ streamArn }) => streamArn),
+    controlTable: [controlTable.arn],
+    retryQueue: [retryQueue.arn],
+  };
+  const permit = (granted: readonly Grant[]) => granted.map(({ on, actions }) => allow(actions, ...arns[on]));
 
-  const createFunction = (role: Role, timeoutSeconds: number, granted: Permission[]) =>
+  const createFunction = (role: HandlerName, further: Permission[] = []) =>
     new sst.aws.Function(name + pascalCase(role), {
       description: `The ${role} handler of ${stageName(name)}`,
-      timeout: `${timeoutSeconds} seconds`,
+      timeout: `${cacheFunctions[role].timeoutSeconds} seconds`,
       memory: `${functionMemoryMb} MB`,
       // Under `sst dev` a live function stops with the laptop, and invalidations would pile up behind it.
       dev: false,
       ...args.function,
       handler: handlerPath(args.handlers, role),
       environment: { ...args.function?.environment, ...environment },
-      permissions: [...granted, ...(args.function?.permissions ?? [])],
+      permissions: [...permit(grants[role]), ...further, ...(args.function?.permissions ?? [])],
     });
   const functions = {
-    Stream: createFunction("stream", handlerTimeoutSeconds, [
-      ...readPermissions,
-      allow(actions.readStream, ...tables.map(({ streamArn }) => streamArn)),
-      ...(args.streamPermissions ?? []),
-    ]),
-    Retry: createFunction("retry", handlerTimeoutSeconds, [...readPermissions, allow(actions.receive, retryQueue.arn)]),
-    Filter: createFunction("filter", filterSchedule.timeoutSeconds, [control, allow(actions.scan, ...tableArns)]),
-    Audit: createFunction("audit", auditSchedule.timeoutSeconds, readPermissions),
+    Stream: createFunction("stream", args.streamPermissions),
+    Retry: createFunction("retry"),
+    Filter: createFunction("filter"),
+    Audit: createFunction("audit"),
   };
 
   const alarmTopic = new sst.aws.SnsTopic(`${name}Alarms`);
@@ -122,21 +117,26 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
     const subscription = { topic: alarmTopic.arn, protocol: "email", endpoint: args.alarmEmail };
     new aws.sns.TopicSubscription(`${name}AlarmEmail`, subscription);
   }
+  const allTables = { ...Object.fromEntries(tables.map(({ label, table }) => [label, table])), Control: controlTable };
   const monitored = {
     namespace,
-    tables: { ...Object.fromEntries(tables.map(({ label, table }) => [label, table])), Control: controlTable },
-    functions,
-    streamFunction: functions.Stream,
-    retryQueue,
-    deadLetterQueue,
+    tables: namesOf(allTables),
+    functions: namesOf(functions),
+    streamFunction: functions.Stream.name,
+    retryQueue: retryQueue.nodes.queue.name,
+    deadLetterQueue: deadLetterQueue.nodes.queue.name,
   };
-  alarms.watchCache(name, monitored);
-  createDashboard(name, monitored);
+  alarms.add(cacheAlarms(name, monitored));
+  for (const [label, table] of Object.entries(allTables)) alarms.watchTable(name + label, table);
+  new aws.cloudwatch.Dashboard(`${name}Dashboard`, {
+    dashboardName: stageName(name),
+    dashboardBody: $jsonStringify(dashboardBody(monitored, aws.getRegionOutput().region)),
+  });
 
   return {
     environment,
-    permissions,
-    readPermissions,
+    permissions: permit(grants.writer),
+    readPermissions: permit(grants.reader),
     namespace,
     controlTable,
     retryQueue,
@@ -154,27 +154,16 @@ function namespaceFor(controlTableArn: string): string {
 }
 
 function resolveTables(name: string, tables: CacheArgs["tables"]) {
-  const entries = Object.entries(tables ?? {});
-  if (entries.length === 0)
-    throw new Error(`The cache "${name}" needs a table, as in tables: { ORDERS_TABLE: orders }.`);
-
-  return entries.map(([variable, given]) => {
-    if (!/^[a-z]\w+$/i.test(variable)) {
-      throw new Error(
-        `The cache "${name}" needs each table under a variable name like ORDERS_TABLE, not "${variable}".`,
-      );
-    }
-    if (!given) throw new Error(`The cache "${name}" was given no table for ${variable}.`);
-    const label = pascalCase(variable);
+  return labelTables(name, tables).map(({ variable, label, table: given }) => {
     const table = typeof given === "string" ? sst.aws.Dynamo.get(name + label, given) : given;
     return { variable, label, table, streamArn: streamArnOf(table) };
   });
 }
 
-function handlerPath(handlers: CacheArgs["handlers"], role: Role): string {
+function handlerPath(handlers: CacheArgs["handlers"], role: HandlerName): string {
   return typeof handlers === "string" ? `${handlers.replace(/\.[cm]?[jt]s$/, "")}.${role}` : handlers[role];
 }
 
-function pascalCase(words: string): string {
-  return words.toLowerCase().replace(/(?:^|_+)(.)/g, (_, initial: string) => initial.toUpperCase());
+function namesOf(resources: Record<string, { name: $util.Output<string> }>): Record<string, $util.Output<string>> {
+  return Object.fromEntries(Object.entries(resources).map(([label, { name }]) => [label, name]));
 }

@@ -1,19 +1,18 @@
-import type { MetricName } from "../../cache/src/metric-names.ts";
+import type { MetricName } from "../metric-names.ts";
 import { cacheMetric, functionMetric, type Metric, type Monitored, queueDepth, tableMetric } from "./metrics.ts";
-import { stageName } from "./resources.ts";
 
 /** Lines by their label. */
-type Chart = Record<string, Metric>;
+type Chart<Name> = Record<string, Metric<Name>>;
 
-function charts(monitored: Monitored): Record<string, Chart> {
+function charts<Name>(monitored: Monitored<Name>): Record<string, Chart<Name>> {
   const { namespace, tables, functions, streamFunction, retryQueue, deadLetterQueue } = monitored;
-  const counts = (...names: MetricName[]): Chart =>
+  const counts = (...names: MetricName[]): Chart<Name> =>
     Object.fromEntries(names.map((name) => [name, cacheMetric(namespace, name)]));
-  const each = <T>(
-    resources: Record<string, T>,
-    metric: (resource: T, name: string) => Metric,
+  const each = (
+    resources: Record<string, Name>,
+    metric: (resource: Name, name: string) => Metric<Name>,
     names: string[],
-  ): Chart =>
+  ): Chart<Name> =>
     Object.fromEntries(
       Object.entries(resources).flatMap(([label, resource]) =>
         names.map((name) => [`${label} ${name}`, metric(resource, name)]),
@@ -39,8 +38,8 @@ function charts(monitored: Monitored): Record<string, Chart> {
   };
 }
 
-export function createDashboard(name: string, monitored: Monitored): void {
-  const { region } = aws.getRegionOutput();
+/** The body of a CloudWatch dashboard, before it is turned into JSON. */
+export function dashboardBody<Name>(monitored: Monitored<Name>, region: Name): { widgets: object[] } {
   const widgets = Object.entries(charts(monitored)).map(([title, chart]) => ({
     type: "metric",
     width: 8,
@@ -57,8 +56,5 @@ export function createDashboard(name: string, monitored: Monitored): void {
       ]),
     },
   }));
-  new aws.cloudwatch.Dashboard(`${name}Dashboard`, {
-    dashboardName: stageName(name),
-    dashboardBody: $jsonStringify({ widgets }),
-  });
+  return { widgets };
 }

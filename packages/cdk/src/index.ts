@@ -1,0 +1,2 @@
+export { Cache, type CacheProps } from "./cache.ts";
+export type { RedisProps } from "./redis.ts";
