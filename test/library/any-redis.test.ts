@@ -2,6 +2,7 @@ import { Redis as UpstashRedis } from "@upstash/redis";
 import { Cluster, Redis } from "ioredis";
 import { createClient, createCluster, createSentinel } from "redis";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { CLUSTER_SHARDS } from "../../packages/cache/src/coherence/names.ts";
 import { host, startCluster, startReplicated, startSentinel, startSingle, stopServers } from "./redis-servers.ts";
 import { createWorld, eventually, origin, services, useServices } from "./world.ts";
 
@@ -102,6 +103,18 @@ describe.each(Object.keys(clients))("%s", (client) => {
     await Promise.all(readers);
     expect(staleReads).toEqual([]);
   });
+});
+
+test.each(["ioredis Cluster", "node-redis Cluster"])("%s spreads a cache over all primaries", async (client) => {
+  const { world, a, errors } = await containers(clients[client]);
+  await a.getMany(Array.from({ length: 300 }, (_, n) => ({ id: `k${n}` })));
+
+  const held = await Promise.all(cluster.map(({ admin }) => admin.keys(`${world.namespace}:*:entry:*`)));
+  expect([held.flat().length, errors()]).toEqual([300, []]);
+  for (const keys of held) {
+    expect(new Set(keys.map((name) => /{.*}/.exec(name)[0])).size).toBe(CLUSTER_SHARDS / cluster.length);
+    expect(keys.length).toBeGreaterThan(50);
+  }
 });
 
 describe("a replica's promotion", () => {
