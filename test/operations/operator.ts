@@ -1,3 +1,4 @@
+import { EventEmitter } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -18,17 +19,27 @@ export function createOperator() {
     writeFileSync(join(folder, path), typeof content === "string" ? content : JSON.stringify(content));
   }
 
+  const signals = new EventEmitter();
+
   /** With `isTTY`, a person types `input` at a terminal. */
   async function unstale(args: string | string[], { input = "", isTTY = false, env = {} } = {}) {
     const [stdout, stderr] = [new PassThrough(), Object.assign(new PassThrough(), { isTTY })];
     const stdin = Object.assign(Readable.from([Buffer.from(input)]), { isTTY });
     const words = typeof args === "string" ? args.split(" ") : args;
-    const code = await run(words, { env, stdin, stdout, stderr, cwd: () => folder });
+    const code = await run(words, {
+      env,
+      stdin,
+      stdout,
+      stderr,
+      cwd: () => folder,
+      on: signals.on.bind(signals),
+      off: signals.off.bind(signals),
+    });
     const [out, err] = await Promise.all([text(stdout.end()), text(stderr.end())]);
     return { code, out, err, json: words.includes("--json") ? JSON.parse(out) : undefined };
   }
 
-  return { folder, save, unstale };
+  return { folder, save, unstale, signals };
 }
 
 /** A table with a stream, a container that has used it, and an operator whose stack.json names them. */

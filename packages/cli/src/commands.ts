@@ -7,6 +7,7 @@ import { doctor } from "./commands/doctor.ts";
 import { rebuildFilter } from "./commands/filter.ts";
 import { inspect } from "./commands/inspect.ts";
 import { clear, invalidate } from "./commands/invalidate.ts";
+import { smoke } from "./commands/smoke.ts";
 import { warm } from "./commands/warm.ts";
 import type { Outcome } from "./outcome.ts";
 import type { Stage } from "./stage.ts";
@@ -16,9 +17,17 @@ export type OnStage = <Args extends unknown[]>(
   command: (stage: Stage, ...args: Args) => Promise<Outcome>,
 ) => (...args: Args) => Promise<void>;
 
+const MAX_READERS = 100;
+
 function wholeNumber(text: string): number {
   if (/^[1-9]\d{0,14}$/.test(text.trim())) return Number(text);
   throw new InvalidArgumentError("It must be a whole number above 0, in digits only.");
+}
+
+function readerCount(text: string): number {
+  const readers = wholeNumber(text);
+  if (readers >= 2 && readers <= MAX_READERS) return readers;
+  throw new InvalidArgumentError(`It must be from 2 to ${MAX_READERS}.`);
 }
 
 function share(text: string): number {
@@ -53,6 +62,14 @@ export function addCommands(program: Command, onStage: OnStage): void {
     .addOption(table())
     .option("--wait <duration>", "how long the retry handler may take over a test message", duration, "30s")
     .action(onStage(doctor));
+
+  program
+    .command("smoke")
+    .description("try the promise end to end on a stage of the catalog, with test products that it then deletes")
+    .option("--readers <count>", "how many clients read at once", readerCount, 6)
+    .option("--writes <count>", "how many writes they read around", wholeNumber, 20)
+    .option("--wait <duration>", "how long a stream or the retry queue may take", duration, "30s")
+    .action(onStage(smoke));
 
   program
     .command("inspect")

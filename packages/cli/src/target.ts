@@ -18,6 +18,9 @@ export interface Target {
   readonly table: string | undefined;
   /** Where the catalog keeps its counters. */
   readonly stockTable: string | undefined;
+  /** The catalog's API, and a key that may write. */
+  readonly apiUrl: string | undefined;
+  readonly apiKey: string | undefined;
   readonly region: string | undefined;
   /** Only the local stack brings its own. Otherwise the AWS SDK finds them. */
   readonly credentials: { accessKeyId: string; secretAccessKey: string } | undefined;
@@ -45,6 +48,8 @@ function fromVariables(from: string, env: Fields): Omit<Target, "namespace"> {
     deadLetterQueueUrl: undefined,
     table: text(env.PRODUCTS_TABLE),
     stockTable: text(env.STOCK_TABLE),
+    apiUrl: text(env.API_URL),
+    apiKey: text(env.API_KEY),
     region: text(env.AWS_REGION),
     credentials: undefined,
     endpoints: { dynamo: endpoint("DYNAMODB"), sqs: endpoint("SQS"), lambda: endpoint("LAMBDA") },
@@ -67,7 +72,13 @@ async function fromFile(path: string, host: Host, terminal: Terminal): Promise<T
   if (local) {
     // Nothing is taken from the shell, whose credentials and endpoints may be those of a real account.
     const credentials = { accessKeyId: `${env.AWS_ACCESS_KEY_ID}`, secretAccessKey: `${env.AWS_SECRET_ACCESS_KEY}` };
-    return { ...fromVariables(path, env), namespace: local, credentials };
+    return {
+      ...fromVariables(path, env),
+      namespace: local,
+      credentials,
+      apiUrl: text(file.url),
+      apiKey: text(file.apiKey),
+    };
   }
   const namespace = text(file.namespace);
   if (!namespace) throw new UsageError(`${path} is neither a local stack's stack.json nor a stage's outputs.json.`);
@@ -81,6 +92,7 @@ async function fromFile(path: string, host: Host, terminal: Terminal): Promise<T
     deadLetterQueueUrl: text(file.deadLetterQueueUrl),
     table: text(file.productsTable),
     stockTable: text(file.stockTable),
+    apiUrl: text(file.url),
     region: text(file.region) ?? shell.region,
   };
 }
@@ -101,8 +113,12 @@ export async function findTarget(stack: string | undefined, host: Host, terminal
   );
 }
 
+export function isLoopback(url: string): boolean {
+  return LOOPBACK_URL.test(url);
+}
+
 /** An endpoint alone proves nothing: a deployed stage may be reached through a VPC endpoint, a proxy or a tunnel. */
 export function isLocal({ from, credentials, endpoints }: Target): boolean {
   const isStageFile = from !== ENVIRONMENT && !credentials;
-  return !isStageFile && LOOPBACK_URL.test(endpoints.dynamo ?? "");
+  return !isStageFile && isLoopback(endpoints.dynamo ?? "");
 }

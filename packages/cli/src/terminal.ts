@@ -13,7 +13,11 @@ export interface Host {
   readonly stdout: NodeJS.WritableStream;
   readonly stderr: Output;
   cwd(): string;
+  on(signal: string, listener: () => void): unknown;
+  off(signal: string, listener: () => void): unknown;
 }
+
+const INTERRUPTS = ["SIGINT", "SIGTERM", "SIGHUP"];
 
 /** Keys and queued messages are other people's text, which must not drive the terminal. */
 export function printable(line: string): string {
@@ -62,6 +66,23 @@ export class Terminal {
 
   endProgress(): void {
     this.#bar?.end();
+  }
+
+  /** While `work` runs, Ctrl-C does not end the process, but asks `work` to clean up and return. */
+  async catchingInterrupts<T>(work: (signal: AbortSignal) => Promise<T>): Promise<{ result: T; interrupted: boolean }> {
+    const interruption = new AbortController();
+    const { signal } = interruption;
+    // One Ctrl-C arrives from the terminal, and again from each launcher above this process.
+    const interrupt = (): void => {
+      if (!signal.aborted) this.say("Stopping, and cleaning up.");
+      interruption.abort();
+    };
+    for (const name of INTERRUPTS) this.#host.on(name, interrupt);
+    try {
+      return { result: await work(signal), interrupted: signal.aborted };
+    } finally {
+      for (const name of INTERRUPTS) this.#host.off(name, interrupt);
+    }
   }
 
   /** A UTF-8 file, or standard input for `-`. */

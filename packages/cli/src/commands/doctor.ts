@@ -25,7 +25,7 @@ import { checkStreamWiring } from "../stream-wiring.ts";
 
 type Check = readonly [name: string, run: () => Diagnosis | Promise<Diagnosis>, ...needs: string[]];
 
-function describeFleet({ unseen, trustMs, longestLeaseMs }: Fleet): Diagnosis {
+export function describeFleet({ unseen, trustMs, longestLeaseMs }: Fleet): Diagnosis {
   if (unseen) return warning("no container has used this namespace in this Redis");
   const terms = [trustMs && `; trust ${trustMs}ms`, longestLeaseMs && `; longest lease ${longestLeaseMs}ms`];
   return ok(`no container is known to have other shards or another control table${terms.filter(Boolean).join("")}`);
@@ -57,7 +57,7 @@ function checkTable({ name, keys, description: { StreamSpecification: stream } }
   return ok(`${name} has the key ${keys.names.join(", ")} and a ${stream.StreamViewType} stream`);
 }
 
-async function attempt(run: Check[1]): Promise<Diagnosis> {
+export async function attempt(run: Check[1]): Promise<Diagnosis> {
   try {
     return await run();
   } catch (error) {

@@ -1,5 +1,6 @@
 // What happens to every request, on API Gateway's own event and result. Reading one product ends here too. Hono, zod
 // and the Request and Response classes cost more than that whole read, so they load with the first other request.
+import { randomBytes } from "node:crypto";
 import type { Catalog } from "../catalog/catalog.ts";
 import { ID_PATTERN } from "../catalog/product.ts";
 import { type Problem, toProblem } from "../problem.ts";
@@ -19,6 +20,8 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
   const keys = readApiKeys(env);
   const admit = createRateLimit(catalog, env);
   const addCors = createCors(env);
+  // Lambda does not say which container answered, and `unstale smoke` must know that several did.
+  const containerId = randomBytes(6).toString("hex");
   let router: Promise<(event: RoutedEvent) => Promise<Reply>> | undefined;
 
   function dispatch(event: ApiEvent, method: string, key: ApiKey | undefined): Promise<Reply> {
@@ -39,6 +42,7 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
     const { method } = event.requestContext.http;
     // A container serves one request at a time, so any wait from here on is this request's.
     const waitedBefore = catalog.cache.stats().writesWaited;
+    let key: ApiKey | undefined;
     let admission: Admission | undefined;
     let reply: Reply;
     try {
@@ -46,7 +50,7 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
         // Not limited: a page cannot see why a preflight failed, but it can read the 429 that follows.
         reply = preflightReply(event.headers);
       } else {
-        const key = findApiKey(keys, event.headers);
+        key = findApiKey(keys, event.headers);
         admission = await admit(event, key);
         reply = admission?.refusal ?? (await dispatch(event, method, key));
       }
@@ -62,6 +66,7 @@ export function createApi(catalog: Catalog, env: Environment): Handler {
       headers["ratelimit-policy"] = admission.policy;
       headers.ratelimit = admission.state;
     }
+    if (key) headers["x-container-id"] = containerId;
     addCors(event.headers, reply);
     // A cache in between may keep a reply, but must ask before it uses it.
     headers["cache-control"] = "no-cache";
