@@ -168,7 +168,7 @@ describe("adding a shard", () => {
     expect(await examine(stage)).toMatchObject({ code: 0, "full batch": starting("ok: each of 3") });
 
     await takeTurns(stage);
-    const { generation: later, settling } = await controlItem(stage.world);
+    const { generation: later, takingOver } = await controlItem(stage.world);
     expect([later, settling]).toEqual([generation, undefined]);
 
     await stage.unstale("bypass off --yes");

@@ -27,7 +27,7 @@ export interface Message {
 
 export class OriginError extends Error {}
 
-const OUTCOMES = /^(refresh|offer|claimed|busy|filtered|failed|unshared|stored|refused|right|wrong|lagging|lost)\b/;
+const OUTCOMES = /^(refresh|offer|claimed|busy|filtered|failed|unstorable|stored|refused|right|wrong|lagging|lost)\b/;
 const REDIS_SERVERS = 3;
 
 /** The services, and each container's ports to them. */
@@ -193,7 +193,7 @@ export class Cloud {
       `control: ${from.name} ${input.UpdateExpression ? "left" : "read"} ${JSON.stringify(item).replace(/"|\{"\w+":|\}/g, "")}`,
     );
     for (const name of Object.keys(item)) {
-      const [state] = /^(lapsed|lapses|keys|sources|tidied|settling)/.exec(name) ?? [];
+      const [state] = /^(lapsed|lapses|keys|sources|tidied|takingOver)/.exec(name) ?? [];
       if (state && input.UpdateExpression) world.count(`control item: ${state}`);
     }
   }

@@ -268,7 +268,7 @@ const DERIVED: Record<string, Mutant> = {
 
 const OUTAGES: Record<string, Mutant> = {
   outbox: mutant(["few ? naming : clearing", "{ add: raises }"], OUTBOX),
-  "outbox-wait": mutant(["state.shard(number).lapsed && !state.settling ? 0", "true ? 0"], OUTBOX),
+  "outbox-wait": mutant(["state.shard(number).lapsed && !state.takingOver ? 0", "true ? 0"], OUTBOX),
   "outbox-is-logged": mutant(
     ["Void.apply(plan, values, digests, false) Change.log(Call, digests)", "Void.apply(plan, values, digests, false)"],
     {},
@@ -320,7 +320,7 @@ const OUTAGES: Record<string, Mutant> = {
     told(races.cutOffWriter),
   ),
   "renewer-removes-token": mutant(
-    ["if (enrolled && !foreign && !settled && !record.token", "if (enrolled && !foreign && !settled"],
+    ["if (enrolled && !foreign && !takenOver && !record.token", "if (enrolled && !foreign && !takenOver"],
     LONG_TRUST,
     told(races.cutOffWriter),
   ),
@@ -447,7 +447,10 @@ const SHARDING: Record<string, Mutant> = {
     shardLists: [[0], [1]],
   }),
   "takeover-settles": mutant(
-    ["const settled = state.settling && !foreign && this.#hasSettled(state, time)", "const settled = state.settling"],
+    [
+      "const takenOver = state.takingOver && !foreign && this.#hasTakenOver(state, time)",
+      "const takenOver = state.takingOver",
+    ],
     {
       ...DISAGREEING,
       shardLists: [
@@ -456,7 +459,7 @@ const SHARDING: Record<string, Mutant> = {
       ],
     },
   ),
-  "writer-waits-for-takeover": mutant(["state?.settling && !trusted ?", "false ?"], {
+  "writer-waits-for-takeover": mutant(["state?.takingOver && !trusted ?", "false ?"], {
     ...DISAGREEING,
     ...LONG_TRUST,
     shardLists: [[0], [1]],

@@ -128,11 +128,11 @@ async function expectRecovery(cloud: Cloud, fleet: Fleet): Promise<void> {
   const giveUpAt = world.now + RECOVER_WITHIN_MS;
   const ids = [...new Set(cloud.changes.map(({ id }) => id))].slice(-8);
   const roles = [...fleet.lambdas, ...fleet.servers];
-  const settling = () => cloud.control.items.get("simulation:outbox")?.settling;
+  const takingOver = () => cloud.control.items.get("simulation:outbox")?.takingOver;
   do {
     await world.sleep(300);
     await witness.container.invoke(() => witness.probes.getMany([..."abcdefghijkl"]));
-  } while (settling() && world.now < giveUpAt);
+  } while (takingOver() && world.now < giveUpAt);
   if (scenario.filter) await witness.container.invoke(() => witness.items.rebuildFilter({ force: true }));
   let ailing = roles;
   for (let round = 0; ailing.length > 0; round++) {

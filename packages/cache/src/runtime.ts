@@ -31,9 +31,11 @@ export const systemRuntime: Runtime = {
   after(ms, callback, options) {
     let immediate: NodeJS.Immediate | undefined;
     // After a freeze, timers fire before sockets are read. One more turn lets a waiting reply beat its deadline.
-    const timer = setTimeout(() => {
+    const fire = (): void => {
       immediate = setImmediate(callback);
-    }, ms);
+    };
+    // A deadline may have passed already, and Node prints a warning for a negative time.
+    const timer = setTimeout(fire, Math.max(0, ms));
     if (options?.inBackground) timer.unref();
     return () => {
       clearTimeout(timer);

@@ -17,3 +17,13 @@ export async function redisCpuUs({ redisPort }: Link, work: () => unknown): Prom
     redis.disconnect();
   }
 }
+
+/** All that the Redis server has sent to its clients so far. */
+export async function redisSentBytes({ redisPort }: Link): Promise<number> {
+  const redis = new Redis(redisPort, "127.0.0.1");
+  try {
+    return Number(/total_net_output_bytes:(\d+)/.exec(await redis.info("stats"))[1]);
+  } finally {
+    redis.disconnect();
+  }
+}

@@ -55,9 +55,9 @@ function otherShards(shards: Shards, state: ControlState | undefined, seen: read
 
 function otherControlTable({ control }: Shards, seen: readonly Sighting[]): string | undefined {
   for (const { facts } of seen) {
-    // Terms without a seat are those of containers that have no control table.
-    if (!facts || (!facts.seat && Object.keys(facts.terms).length === 0)) continue;
-    const table = facts.seat?.split(" ")[0];
+    // Terms without a set-up are those of containers that have no control table.
+    if (!facts || (!facts.setUp && Object.keys(facts.terms).length === 0)) continue;
+    const table = facts.setUp?.split(" ")[0];
     if (table === control?.table) continue;
     return table
       ? `the containers use the control table "${table}". Set UNSTALE_CONTROL_TABLE to it`

@@ -26,17 +26,19 @@ export interface Entry {
 
 /**
  * Renews trust in one shard, and so has its outbox applied: a peek then shows no entry that no reader could get. It
- * waits for a takeover to settle. Returns false if the cache is bypassed.
+ * waits for a takeover to end. Returns false if the cache is bypassed.
  */
 export async function catchUp({ shards, clock }: PeekParts, shard: Shard): Promise<boolean> {
   const startedAt = clock.now();
   for (;;) {
     const reply = await shard.trust.renew("sync");
-    const { bypass, settling, terms = {} } = shards.control?.latest ?? {};
+    const { bypass, takingOver, terms = {} } = shards.control?.latest ?? {};
     if (bypass) return false;
-    if (!settling && shard.trust.covers(reply)) return true;
+    if (!takingOver && shard.trust.covers(reply)) return true;
     if (clock.now() - startedAt > shards.terms.waitFor(TRUST, terms) + longestLeaseOnRecord(terms) + GRACE_MS) {
-      const cause = settling ? "containers disagree on the list of shards" : "trust in it could not be renewed in time";
+      const cause = takingOver
+        ? "containers disagree on the list of shards"
+        : "trust in it could not be renewed in time";
       throw new UnstaleError("UNAVAILABLE", `Redis may not answer, because ${cause}`);
     }
     await clock.sleep(TRUST_POLL_MS);

@@ -18,7 +18,7 @@ export interface Facts {
   readonly generation?: string;
   readonly version?: number;
   /** Which control table that was, and how many shards its renewer had. */
-  readonly seat?: string;
+  readonly setUp?: string;
 }
 
 export interface Call extends CallOptions {
@@ -36,7 +36,7 @@ export interface Reply extends Position {
   readonly results: string[];
   readonly facts: Facts;
   /** The answer to `sharing`, if there is any news. */
-  readonly shared: readonly string[] | undefined;
+  readonly hotSet: readonly string[] | undefined;
   /** Until when this Redis may answer for everyone, or 0 if it may not. */
   readonly trustedUntil: number;
   /** Redis's own time, or 0 if the script did not read it. */
@@ -61,7 +61,7 @@ type RawReply = [
   results: string[],
   trustedUntil: string,
   time: number,
-  shared: string[] | "",
+  hotSet: string[] | "",
   cursor?: string,
   log?: string,
   facts?: string,
@@ -112,7 +112,7 @@ export class Channel {
     const keys = [this.#headKey].concat(call.keys ?? []);
     const raw = await connection.eval(scriptNamed(script), keys, args.concat(call.args ?? []), call);
 
-    const [results, trustedUntil, time, shared, cursorText, log = "", factsText] = raw as RawReply;
+    const [results, trustedUntil, time, hotSet, cursorText, log = "", factsText] = raw as RawReply;
     const cursor = cursorText
       ? cursorOf(cursorText, factsText ? JSON.parse(factsText) : sent?.facts)
       : (sent as Cursor);
@@ -123,7 +123,7 @@ export class Channel {
       epoch: cursor.epoch,
       position: cursor.position,
       results,
-      shared: shared || undefined,
+      hotSet: hotSet || undefined,
       facts: cursor.facts,
       trustedUntil: Number(trustedUntil),
       time,

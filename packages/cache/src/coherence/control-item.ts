@@ -44,7 +44,7 @@ export interface ControlState {
   /** An operator has turned the cache off. */
   readonly bypass: boolean;
   /** Containers with another list of shards may still be answering. */
-  readonly settling: boolean;
+  readonly takingOver: boolean;
   readonly terms: TermList;
   shard(number: number): ShardRecord;
 }
@@ -121,7 +121,7 @@ function stateOf(item: Attributes, sentAt: number, receivedAt: number): ControlS
     generation: item.generation?.S,
     shardCount: number("shards") || undefined,
     bypass: item.bypass?.BOOL === true,
-    settling: item.settling?.BOOL === true,
+    takingOver: item.takingOver?.BOOL === true,
     terms: Object.fromEntries(terms.map((name) => [name.slice(TERM_PREFIX.length), number(name)])),
     shard: (n) =>
       (records[n] ??= {
@@ -196,9 +196,9 @@ export class ControlItem {
     }
   }
 
-  /** The attributes by which this container's list of shards takes over from another. Nobody answers until it has settled. */
+  /** The attributes by which this container's list of shards takes over from another. Nobody answers until that is over. */
   takeover(): Record<string, Value> {
-    return { generation: this.#parts.runtime.token(), shards: this.shardCount, settling: true };
+    return { generation: this.#parts.runtime.token(), shards: this.shardCount, takingOver: true };
   }
 
   /**

@@ -7,10 +7,10 @@ export type Finding =
       /**
        * - `claimed`: this caller is to load it. `busy`: another is loading it.
        * - `filtered`: the Bloom filter says that there is no such item.
-       * - `unshared`: the last load gave a value that cannot be stored. `failed`: it failed, and so did the one before.
+       * - `unstorable`: the last load gave a value that cannot be stored. `failed`: it failed, and so did the one before.
        * - `again`: the reply is full.
        */
-      readonly kind: "claimed" | "busy" | "filtered" | "unshared" | "failed" | "again";
+      readonly kind: "claimed" | "busy" | "filtered" | "unstorable" | "failed" | "again";
     };
 
 export interface Found {

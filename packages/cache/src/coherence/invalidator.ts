@@ -15,9 +15,9 @@ const MARGIN_MS = 2;
 /** A control table that is slow does not hold up a container's first write for longer. */
 const FIRST_LOOK_MS = 500;
 
+/** After `waitMs`, every container will have seen the write. */
 export type Recorded =
-  | { readonly in: "redis" | "outbox" /** When every container will have seen it. */; readonly waitMs: number }
-  | { readonly in: "nowhere"; readonly cause: unknown };
+  { readonly in: "redis" | "outbox"; readonly waitMs: number } | { readonly in: "nowhere"; readonly cause: unknown };
 
 export interface PublishOptions {
   readonly wait?: boolean | undefined;

@@ -88,7 +88,7 @@ export class Outbox {
   cover(): LapseCover | undefined {
     const { number, control, terms, redisClock } = this.#parts;
     const state = control.latest;
-    if (!state?.shard(number).lapsed || state.bypass || state.settling || this.#isForeign(state)) return undefined;
+    if (!state?.shard(number).lapsed || state.bypass || state.takingOver || this.#isForeign(state)) return undefined;
     return {
       until: state.sentAt + GRACE_MS,
       leaseOf(digests, leaseMs) {

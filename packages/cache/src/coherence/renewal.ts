@@ -25,13 +25,13 @@ export interface RenewalParts {
 /** Brings one shard and the control item into line with each other, and so renews trust in that shard for everyone. */
 export class Renewal {
   /** Containers share trust only if they have one control table, and one number of shards. */
-  readonly seat: string | undefined;
+  readonly setUp: string | undefined;
   readonly #parts: RenewalParts;
-  #settling: { readonly generation: string | undefined; readonly since: number } | undefined;
+  #takingOver: { readonly generation: string | undefined; readonly since: number } | undefined;
 
   constructor(parts: RenewalParts) {
     this.#parts = parts;
-    this.seat = parts.control && `${parts.control.table} ${parts.control.shardCount}`;
+    this.setUp = parts.control && `${parts.control.table} ${parts.control.shardCount}`;
   }
 
   /** `first` is the reply to a call that read Redis's time. Returns the latest reply. */
@@ -42,7 +42,7 @@ export class Renewal {
       return Object.keys(input.terms).length > 0 ? channel.run("renew", { input, inBackground }) : first;
     }
     const state = await this.#enrol(control, read, first);
-    if (state.bypass || state.settling) return first;
+    if (state.bypass || state.takingOver) return first;
 
     const { keys, sources, version, tidied, lapses, firstEpoch } = state.shard(number);
     const { generation } = state;
@@ -52,7 +52,7 @@ export class Renewal {
       epoch: first.epoch,
       trustedUntil: askedAt + terms.trustMs,
       terms: state.terms,
-      control: { generation, seat: this.seat, version, tidied, lapses, firstEpoch: firstEpoch === first.epoch },
+      control: { generation, setUp: this.setUp, version, tidied, lapses, firstEpoch: firstEpoch === first.epoch },
     };
     // Writers that raced each other can leave more keys than any one of them would have.
     const named = keys.length > 2 * MAX_NAMED_KEYS ? keys.map((key) => sourceOf(key) + WHOLE_SOURCE) : keys;
@@ -81,11 +81,11 @@ export class Renewal {
     // A new epoch at the same address is a flush. At another address it is another Redis, which others may not know of.
     const moved = record.epoch !== epoch && (record.address ?? address) !== address;
     const foreign = moved || (state.shardCount ?? control.shardCount) !== control.shardCount;
-    const settled = state.settling && !foreign && this.#hasSettled(state, time);
+    const takenOver = state.takingOver && !foreign && this.#hasTakenOver(state, time);
     // Containers may have read by any term during a lapse, however old that term is by now.
     const due = { ...(record.lapsed && renewed(Object.keys(state.terms), time)), ...terms.due(state.terms, time) };
     const enrolled = record.epoch === epoch && state.generation !== undefined;
-    if (enrolled && !foreign && !settled && !record.token && Object.keys(due).length === 0) return undefined;
+    if (enrolled && !foreign && !takenOver && !record.token && Object.keys(due).length === 0) return undefined;
     return {
       set: {
         generation: state.generation ?? runtime.token(),
@@ -96,7 +96,7 @@ export class Renewal {
       },
       setIfMissing: { [`firstEpoch${n}`]: epoch },
       add: record.lapsed ? { [`lapses${n}`]: 1 } : {},
-      remove: [`token${n}`, `lapsed${n}`, ...(settled ? ["settling"] : [])],
+      remove: [`token${n}`, `lapsed${n}`, ...(takenOver ? ["takingOver"] : [])],
       expect: {
         generation: state.generation,
         shards: state.shardCount,
@@ -107,12 +107,12 @@ export class Renewal {
   }
 
   /** Whether the containers from before a takeover have run out of trust, and out of their last lease. */
-  #hasSettled({ generation, terms: list }: ControlState, time: number): boolean {
+  #hasTakenOver({ generation, terms: list }: ControlState, time: number): boolean {
     const { redisClock, terms } = this.#parts;
-    if (!this.#settling || this.#settling.generation !== generation) {
-      this.#settling = { generation, since: redisClock.timeAt() };
+    if (!this.#takingOver || this.#takingOver.generation !== generation) {
+      this.#takingOver = { generation, since: redisClock.timeAt() };
     }
-    return time > this.#settling.since + terms.waitFor(TRUST, list) + longestLeaseOnRecord(list);
+    return time > this.#takingOver.since + terms.waitFor(TRUST, list) + longestLeaseOnRecord(list);
   }
 
   /** Removes what Redis has applied, and terms that have ended, unless anything has changed since they were read. */

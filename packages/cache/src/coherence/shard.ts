@@ -47,8 +47,8 @@ export interface Lookup {
   readonly findings: readonly Finding[];
 }
 
-/** Why a claim ends without a value. Waiters are told `failed` and `unshared`; after `released` one of them tries. */
-export type Surrender = "released" | "failed" | "unshared";
+/** Why a claim ends without a value. Waiters are told `failed` and `unstorable`; after `released` one of them tries. */
+export type Surrender = "released" | "failed" | "unstorable";
 
 /** What became of one claimed key. */
 export interface Fill {
@@ -57,7 +57,7 @@ export interface Fill {
   /** Those that this shard checks. */
   readonly dependencies: readonly string[];
   /** Its last version was in the hot set, so the others will want this one. */
-  readonly shared?: boolean;
+  readonly wasListed?: boolean;
   readonly surrender?: Surrender;
   readonly entry?: Lifetime & { readonly fingerprint: string; readonly watchable: boolean };
   readonly neededUntil?: number;

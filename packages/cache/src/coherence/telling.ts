@@ -123,7 +123,7 @@ export class Teller {
       through: "redis",
       watched: written,
       // Containers with another list of shards have not been told.
-      trustMs: state?.settling && !trusted ? terms.waitFor(TRUST, state.terms) : 0,
+      trustMs: state?.takingOver && !trusted ? terms.waitFor(TRUST, state.terms) : 0,
       leaseMs: Math.max(leaseMs, ...sources.map((source) => terms.waitFor(source, state?.terms, trusted?.facts.terms))),
     };
   }
@@ -134,7 +134,7 @@ export class Teller {
     return {
       through: "outbox",
       watched,
-      trustMs: state.shard(number).lapsed && !state.settling ? 0 : terms.waitFor(TRUST, state.terms),
+      trustMs: state.shard(number).lapsed && !state.takingOver ? 0 : terms.waitFor(TRUST, state.terms),
       leaseMs: Math.max(...[...new Set(watched.map(sourceOf))].map((source) => terms.waitFor(source, state.terms))),
     };
   }

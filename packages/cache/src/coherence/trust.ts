@@ -48,7 +48,7 @@ export class Trust {
   get suspended(): boolean {
     const { control, clock, terms } = this.#parts;
     const state = control?.latest;
-    return state !== undefined && (state.bypass || state.settling) && clock.now() - state.sentAt < terms.trustMs / 4;
+    return state !== undefined && (state.bypass || state.takingOver) && clock.now() - state.sentAt < terms.trustMs / 4;
   }
 
   /**
@@ -65,8 +65,8 @@ export class Trust {
   /** Whether `reply` may be believed, by what is known now. It also starts a renewal if one is due. */
   covers(reply: Reply): boolean {
     const { control, redisClock, clock, terms } = this.#parts;
-    if (reply.facts.seat?.split(" ")[0] !== control?.table && reply.facts.seat) this.#tellOfOtherTable(reply.facts);
-    if (!control) return reply.facts.seat === undefined;
+    if (reply.facts.setUp?.split(" ")[0] !== control?.table && reply.facts.setUp) this.#tellOfOtherTable(reply.facts);
+    if (!control) return reply.facts.setUp === undefined;
     const sharedUntil = this.#isShared(reply) ? redisClock.localTimeOf(reply.trustedUntil) : undefined;
     if (this.#knownUntil !== undefined && reply.sentAt > this.#knownUntil)
       this.#othersRenew = sharedUntil !== undefined && reply.sentAt > this.#lastRenewalAt + terms.trustMs;
@@ -84,7 +84,7 @@ export class Trust {
   async restore(reply: Reply): Promise<Reply | undefined> {
     const { control, clock, breaker, terms, emit } = this.#parts;
     // Those who are renewing through another control table keep the cache.
-    if (!control || (reply.trustedUntil > 0 && reply.facts.seat?.split(" ")[0] !== control.table)) return undefined;
+    if (!control || (reply.trustedUntil > 0 && reply.facts.setUp?.split(" ")[0] !== control.table)) return undefined;
     const patienceMs = 0.75 * Math.max(SHORTEST_PATIENCE_MS, terms.trustMs);
     const startedAt = clock.now();
     try {
@@ -139,14 +139,14 @@ export class Trust {
     const state = control?.latest;
     const knownToLag =
       state?.generation === facts.generation && (facts.version ?? 0) < (state?.shard(number).version ?? 0);
-    return trustedUntil > 0 && facts.seat === this.#renewal.seat && !knownToLag;
+    return trustedUntil > 0 && facts.setUp === this.#renewal.setUp && !knownToLag;
   }
 
   /** Until when this container's own look at the control item vouches for what `reply` came from. */
   #ownUntil({ epoch, facts }: Reply): number {
     const { control, number, redisClock, terms } = this.#parts;
     const state = control?.latest;
-    if (!state || state.bypass || state.settling || facts.seat !== this.#renewal.seat) return 0;
+    if (!state || state.bypass || state.takingOver || facts.setUp !== this.#renewal.setUp) return 0;
     const record = state.shard(number);
     const applied = facts.generation === state.generation && (facts.version ?? 0) >= record.version;
     if (!applied || record.epoch !== epoch || record.token) return 0;
@@ -166,12 +166,12 @@ export class Trust {
     this.#inBackground = this.renew("sync", true).catch(() => undefined);
   }
 
-  #tellOfOtherTable({ seat = "" }: Facts): void {
+  #tellOfOtherTable({ setUp = "" }: Facts): void {
     if (this.#toldOfOtherTable) return;
     this.#toldOfOtherTable = true;
     const error = new UnstaleError(
       "INVALID_OPTION",
-      `other containers of this namespace use the control table "${seat.split(" ")[0]}"; set UNSTALE_CONTROL_TABLE to the same one everywhere, or take another namespace`,
+      `other containers of this namespace use the control table "${setUp.split(" ")[0]}"; set UNSTALE_CONTROL_TABLE to the same one everywhere, or take another namespace`,
     );
     this.#parts.emit({ type: "error", during: "comparing settings", error });
   }

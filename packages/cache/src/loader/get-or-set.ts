@@ -5,7 +5,7 @@ import type { ReadOptions } from "../read/policy.ts";
 import type { ReadPath } from "../read/read-path.ts";
 import type { WriteOptions } from "../read/view.ts";
 import { decodeValue } from "./codec.ts";
-import { type Answer, callLoad, checkKey, type LoadContext, settle, timeoutOf } from "./load-call.ts";
+import { type Answer, callLoad, checkKey, type LoadContext, loadedBy, timeoutOf } from "./load-call.ts";
 import { invalidateKeys, type LoaderParts } from "./loader.ts";
 
 /** No loader can have this name. */
@@ -93,9 +93,10 @@ export class GetOrSet {
     const limits = { name: "getOrSet's load", timeoutMs: timeoutOf(options.timeout), clock };
     const recipe: Recipe<unknown> = {
       policy: readPaths.policyFor(kept ? Object.assign(kept, own) : own),
+      patienceMs: limits.timeoutMs,
       async load(ids, scopeFor) {
         const scope = scopeFor(ids);
-        return [await settle(scope, () => callLoad(limits, scope, load))];
+        return [await loadedBy(scope, () => callLoad(limits, scope, load))];
       },
     };
     return (await this.#path.read(key, recipe)).value;

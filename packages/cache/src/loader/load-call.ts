@@ -50,7 +50,7 @@ export async function callLoad<T>(
 }
 
 /** One key's share of a load, which fails on its own. */
-export async function settle(scope: LoadScope, value: () => unknown): Promise<Loaded | Failure> {
+export async function loadedBy(scope: LoadScope, value: () => unknown): Promise<Loaded | Failure> {
   try {
     return { ...encodeValue(await value()), scope };
   } catch (error) {

@@ -8,7 +8,7 @@ import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
 import type { ReadPaths } from "../read/read-paths.ts";
 import { View, WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { decodeValue } from "./codec.ts";
-import { type Answer, callLoad, checkKey, type LoadContext, settle, timeoutOf } from "./load-call.ts";
+import { type Answer, callLoad, checkKey, type LoadContext, loadedBy, timeoutOf } from "./load-call.ts";
 
 const LOADS_AT_ONCE = 32;
 
@@ -53,7 +53,7 @@ function originOf<Key extends string, Value>(clock: Clock, options: LoaderOption
       const keys = ids as readonly Key[];
       function loadOne(key: Key) {
         const scope = scopeFor([key]);
-        return settle(scope, () => callLoad(limits, scope, (context) => load(key, context)));
+        return loadedBy(scope, () => callLoad(limits, scope, (context) => load(key, context)));
       }
       if (!loadMany || keys.length === 1) return pMap(keys, loadOne, { concurrency: LOADS_AT_ONCE });
       const scope = scopeFor(keys);
@@ -63,7 +63,7 @@ function originOf<Key extends string, Value>(clock: Clock, options: LoaderOption
         Array.isArray(values) && values.length === keys.length,
         `loadMany of ${name} must return a Map, or an array with one value for each of its ${keys.length} keys`,
       );
-      return Promise.all(Array.from(values, (value) => settle(scope, () => value)));
+      return Promise.all(Array.from(values, (value) => loadedBy(scope, () => value)));
     },
   };
 }

@@ -8,8 +8,8 @@ import { UnstaleError } from "../errors.ts";
 import { FenceRecord } from "./fence.ts";
 import { Hold } from "./hold.ts";
 import type { LineParts } from "./line.ts";
-import type { Attempted, Fence, Grant, LockOptions, LockRequest, Mode, Terms, Work } from "./options.ts";
-import { termsOf } from "./options.ts";
+import type { Attempted, Fence, Grant, LockOptions, LockRequest, LockTimes, Mode, Work } from "./options.ts";
+import { lockTimesOf } from "./options.ts";
 import { Scope } from "./scope.ts";
 
 // Redis decides whose turn it is, but a freeze, a flush or a failover can leave two callers who each believe that it is
@@ -46,25 +46,25 @@ export class Locks {
   }
 
   async with<T>(mode: Mode, key: string, options: LockOptions, work: Work<Grant, T>): Promise<T> {
-    return this.#insist(this.#named(mode, key, termsOf(options)), work);
+    return this.#insist(this.#named(mode, key, lockTimesOf(options)), work);
   }
 
   async try<T>(mode: Mode, key: string, options: LockOptions, work: Work<Grant, T>): Promise<Attempted<T>> {
-    return this.#attempt(this.#named(mode, key, termsOf(options, "0ms")), work);
+    return this.#attempt(this.#named(mode, key, lockTimesOf(options, "0ms")), work);
   }
 
   /** Runs `work` under the write lock of one of a table's items. */
-  writingItem<T>(table: string, id: string, terms: Terms, work: Work<Grant, T>): Promise<T> {
+  writingItem<T>(table: string, id: string, times: LockTimes, work: Work<Grant, T>): Promise<T> {
     const keys = [this.#itemKey(table, id)] as const;
-    return this.#insist({ ...terms, keys, mode: "write", label: `the lock on an item of ${table}` }, work);
+    return this.#insist({ ...times, keys, mode: "write", label: `the lock on an item of ${table}` }, work);
   }
 
   /** Runs `load` under these items' read locks. It cancels no fence: each item is read whole, whoever writes. */
-  async readingItems<T>(table: string, ids: readonly string[], terms: Terms, load: () => Promise<T>): Promise<T> {
+  async readingItems<T>(table: string, ids: readonly string[], times: LockTimes, load: () => Promise<T>): Promise<T> {
     const keys = ids.map((id) => this.#itemKey(table, id)).filter((key) => !this.#scopeOn(key));
     if (keys.length === 0) return load();
-    const request: LockRequest = { ...terms, keys, mode: "read", label: `the lock on an item of ${table}` };
-    const hold = await Hold.take(this.#parts, request, this.#parts.runtime.monotonicMs() + terms.waitMs);
+    const request: LockRequest = { ...times, keys, mode: "read", label: `the lock on an item of ${table}` };
+    const hold = await Hold.take(this.#parts, request, this.#parts.runtime.monotonicMs() + times.waitMs);
     if (!hold) throw busy(request);
     return load().finally(() => hold.release());
   }
@@ -85,12 +85,12 @@ export class Locks {
     };
   }
 
-  #named(mode: Mode, key: string, terms: Terms): OneLockRequest {
+  #named(mode: Mode, key: string, times: LockTimes): OneLockRequest {
     if (typeof key !== "string" || key === "" || key.length > MAX_KEY_CHARS || !key.isWellFormed()) {
       throw new UnstaleError("INVALID_KEY", "a lock's key must be a string of 1 to 1,024 valid Unicode characters");
     }
     return {
-      ...terms,
+      ...times,
       keys: [`${this.#parts.prefix}lock${readable(key)}`],
       mode,
       label: `lock ${JSON.stringify(key)}`,

@@ -33,13 +33,13 @@ export type Work<Given, T> = (grant: Given) => T | Promise<T>;
 
 export type Attempted<T> = { readonly acquired: true; readonly value: T } | { readonly acquired: false };
 
-export interface Terms {
+export interface LockTimes {
   readonly ttlMs: number;
   readonly waitMs: number;
 }
 
 /** One lock, or several that are taken together. */
-export interface LockRequest extends Terms {
+export interface LockRequest extends LockTimes {
   /** In Redis. */
   readonly keys: readonly string[];
   readonly mode: Mode;
@@ -47,7 +47,7 @@ export interface LockRequest extends Terms {
   readonly label: string;
 }
 
-export function termsOf(options: LockOptions, defaultWait: Duration = "2s"): Terms {
+export function lockTimesOf(options: LockOptions, defaultWait: Duration = "2s"): LockTimes {
   check(typeof options === "object" && options !== null, 'a lock needs options, such as {} or { ttl: "10s" }');
   checkOptions(options, { ttl: true, wait: true }, "a lock");
   const waitMs = parseDuration(options.wait ?? defaultWait, "a lock's wait");

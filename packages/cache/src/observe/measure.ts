@@ -3,7 +3,7 @@ import type { CacheEvent } from "../events.ts";
 import type { MetricName } from "../metric-names.ts";
 import type { Tier } from "../read/origin.ts";
 
-export type Watched = Pick<Cache, "namespace" | "stats">;
+export type Observed = Pick<Cache, "namespace" | "stats">;
 
 /** Reads and writes raise no event, so that a hit costs nothing. They are taken from `cache.stats()`. */
 export const statMetrics = {

@@ -4,7 +4,7 @@ import type { Stats } from "../cache.ts";
 import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, troubleIn } from "../events.ts";
 import { type MetricName, metricDimension, metricNamespace, metricUnits } from "../metric-names.ts";
-import { measure, type Recorder, statMetrics, statNames, type Watched } from "./measure.ts";
+import { measure, type Observed, type Recorder, statMetrics, statNames } from "./measure.ts";
 
 /** CloudWatch drops a line that has more values than this for one metric. */
 const MAX_VALUES = 100;
@@ -23,7 +23,7 @@ export interface Metrics {
   /** For `createCache({ onEvent })`. */
   readonly onEvent: (event: CacheEvent) => void;
   /** Takes the cache that was given `onEvent`, and returns the wrapper for its handlers. */
-  watch(cache: Watched): Measured;
+  watch(cache: Observed): Measured;
 }
 
 /** What has happened since the last line. */
@@ -63,28 +63,28 @@ export function createMetrics(options: MetricsOptions = {}): Metrics {
   checkOptions(options, { write: true }, "createMetrics");
   const { write = (line) => process.stdout.write(line) } = options;
   const tally = new Tally(flush);
-  let watched: Watched | undefined;
+  let observed: Observed | undefined;
   let reported: Stats | undefined;
   let breakerOpened = false;
   let loggedAsOpen = false;
 
   function flush(): void {
-    if (!watched) return;
-    const stats = watched.stats();
+    if (!observed) return;
+    const stats = observed.stats();
     for (const stat of statNames) tally.add(statMetrics[stat], stats[stat] - (reported?.[stat] ?? 0));
     // On every line for as long as it lasts: an alarm takes silence for health.
     if (stats.breakerOpen || breakerOpened) tally.add("BreakerOpen", 1);
     reported = stats;
     breakerOpened = false;
     if (tally.values.size === 0) return;
-    const line = metricLine(watched.namespace, tally.values);
+    const line = metricLine(observed.namespace, tally.values);
     tally.values.clear();
     write(line);
   }
 
   function log(level: "INFO" | "WARN" | "ERROR", { type }: CacheEvent, message: string): void {
     const timestamp = new Date().toISOString();
-    const entry = { level, timestamp, service: "unstale", namespace: watched?.namespace, event: type, message };
+    const entry = { level, timestamp, service: "unstale", namespace: observed?.namespace, event: type, message };
     write(`${JSON.stringify(entry)}\n`);
   }
 
@@ -115,8 +115,8 @@ export function createMetrics(options: MetricsOptions = {}): Metrics {
     onEvent,
     watch(cache) {
       check(typeof cache?.stats === "function", "watch takes what createCache returned");
-      check(!watched || watched === cache, "these metrics watch another cache; call createMetrics for each");
-      watched = cache;
+      check(!observed || observed === cache, "these metrics watch another cache; call createMetrics for each");
+      observed = cache;
       return measured;
     },
   };

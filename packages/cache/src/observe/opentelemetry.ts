@@ -3,7 +3,7 @@ import { type Attributes, type Meter, metrics } from "@opentelemetry/api";
 import { check, checkOptions } from "../checks.ts";
 import { type CacheEvent, warnOfTrouble } from "../events.ts";
 import type { Tier } from "../read/origin.ts";
-import { type EventCount, measure, type Recorder, type Stat, type Watched } from "./measure.ts";
+import { type EventCount, measure, type Observed, type Recorder, type Stat } from "./measure.ts";
 
 type Instrument = readonly [name: string, unit: string];
 
@@ -38,7 +38,7 @@ export interface Telemetry {
   /** For `createCache({ onEvent })`. It also prints the warnings that the cache prints by default. */
   readonly onEvent: (event: CacheEvent) => void;
   /** Takes the cache that was given `onEvent`, and reports its reads, writes and breaker at each collection. */
-  watch(cache: Watched): void;
+  watch(cache: Observed): void;
 }
 
 /** Make one for each cache. */

@@ -6,7 +6,7 @@ import type { Shard, Verdict, Watch } from "../coherence/shard.ts";
 import type { Shards } from "../coherence/shards.ts";
 import { andThen, type Eventually } from "../eventually.ts";
 import { Interest, Kinds, type Pace } from "./demand.ts";
-import { type Copy, digestsOf, type Held, type Memory, type Shelf } from "./memory.ts";
+import { type Copy, digestsOf, type Held, type HeldById, type Memory } from "./memory.ts";
 import type { Miss } from "./miss.ts";
 import type { Origin } from "./origin.ts";
 import type { Policy } from "./policy.ts";
@@ -37,7 +37,7 @@ interface Parts {
 export class Copies<Value> {
   readonly origin: Origin<Value>;
   readonly source: string;
-  readonly shelf: Shelf<Value> = new Map();
+  readonly heldById: HeldById<Value> = new Map();
   readonly pace: Pace;
   readonly #parts: Parts;
   readonly #kinds = new Kinds();
@@ -59,7 +59,7 @@ export class Copies<Value> {
   /** `forReader` is false for a read that no reader's lease could spare, such as one inside a load. */
   missOf(id: string, policy: Policy<Value>, forReader: boolean, now: number): Miss<Value> {
     const { shards, memory } = this.#parts;
-    const found = this.shelf.get(id);
+    const found = this.heldById.get(id);
     const held = found && memory.check(found);
     const digest = held?.digest ?? this.digestOf(id);
     const interest = held?.interest ?? new Interest(this.#kinds.of(this.origin.nameIn?.(id) ?? id), now);
@@ -95,7 +95,7 @@ export class Copies<Value> {
   /** Whether memory still has the very copy that a read began with, and knows nothing against it. */
   stillHolds({ held, policy }: Miss<Value>, now: number): boolean {
     if (!held || this.#parts.memory.check(held).dropped) return false;
-    return now < held.until && held.options === policy.options && this.shelf.get(held.id) === held;
+    return now < held.until && held.options === policy.options && this.heldById.get(held.id) === held;
   }
 
   /**
@@ -211,6 +211,15 @@ export class Copies<Value> {
     const until = now + policy.memoryLifeOf(id, copy.value, lifetime, shard.redisClock.timeAt(now));
     const expiresAt =
       lifetime.expiresAt > 0 ? shard.redisClock.localTimeOf(lifetime.expiresAt) : Number.POSITIVE_INFINITY;
-    return memory.hold({ id, digest, shelf: this.shelf, copy, interest, options: policy.options, until, expiresAt });
+    return memory.hold({
+      id,
+      digest,
+      heldById: this.heldById,
+      copy,
+      interest,
+      options: policy.options,
+      until,
+      expiresAt,
+    });
   }
 }

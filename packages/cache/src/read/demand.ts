@@ -75,7 +75,7 @@ export class Kind {
 export class Interest {
   readonly kind: Kind;
   /** It has been in the fleet's hot set. */
-  shared = false;
+  wasListed = false;
   #requestAt: number;
   #askedAt: number;
   /** How often the version that is held has been asked for in a row. */

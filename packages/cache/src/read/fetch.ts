@@ -203,7 +203,7 @@ export class Fetch<Value> {
           round.hits.push({ miss, found: finding, reply });
           break;
         case "claimed":
-        case "unshared":
+        case "unstorable":
           round.toLoad.push(miss);
           break;
         case "busy":
@@ -248,13 +248,14 @@ export class Fetch<Value> {
         miss.rejectedAt = found.lifetime.loadedAt;
       }
     }
-    if (toRefresh.length > 0) this.#work.push(this.#parts.loads.refreshLater(toRefresh, this.#options.recipe.load));
+    if (toRefresh.length > 0) this.#work.push(this.#parts.loads.refreshLater(toRefresh, this.#options.recipe));
   }
 
   #load(misses: readonly Miss<Value>[], afterWaiting: boolean): void {
     if (misses.length === 0) return;
     const { recipe, readSize } = this.#options;
-    const loading = this.#parts.loads.load(misses, { load: recipe.load, readSize, afterWaiting }).then((outcomes) => {
+    const options = { load: recipe.load, patienceMs: recipe.patienceMs, readSize, afterWaiting };
+    const loading = this.#parts.loads.load(misses, options).then((outcomes) => {
       for (const [i, { id }] of misses.entries()) this.#outcomes.set(id, outcomes[i] as Outcome<Value>);
     });
     this.#work.push(loading);

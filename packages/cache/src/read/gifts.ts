@@ -96,16 +96,16 @@ export class Gifts {
   receive(shard: Shard, reply: Reply): void {
     const listening = this.#listeningTo(shard);
     if (listening.epoch !== reply.epoch) Object.assign(listening, { epoch: reply.epoch, heard: 0 });
-    if (!reply.shared) return;
-    const [heard, listed = "", ...sent] = reply.shared;
+    if (!reply.hotSet) return;
+    const [heard, listed = "", ...sent] = reply.hotSet;
     // Unread gifts keep their reply, but not each other through it.
-    const bare = { ...reply, results: [], shared: undefined };
+    const bare = { ...reply, results: [], hotSet: undefined };
     for (const [digest, found] of giftsIn(sent)) this.#unread.set(digest, { found, reply: bare });
     this.makeRoom();
     listening.heard = Number(heard);
     for (const digest of splitDigests(listed)) {
       const held = this.#memory.retention.peek(digest);
-      if (held) held.interest.shared = true;
+      if (held) held.interest.wasListed = true;
       if (this.#credit.has(sourceOf(digest)) && listening.listed.size < MAX_LISTED) listening.listed.add(digest);
     }
   }

@@ -47,7 +47,7 @@ export class Hits<Value> {
     const copy = await this.copyOf(hit);
     if (!copy || copy.basis.positions || !this.#suits(hit, copy)) return;
     this.#answer(hit, copy, [], this.#clock.now());
-    hit.miss.interest.shared = true;
+    hit.miss.interest.wasListed = true;
     // That others watch it and ask for it speaks for its kind.
     hit.miss.interest.kind.noteRead("unchanged");
   }

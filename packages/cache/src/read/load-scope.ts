@@ -32,7 +32,7 @@ export function readingAfresh<T>(work: () => Promise<T>): Promise<T> {
   return new LoadScope(undefined, []).run(work);
 }
 
-interface Home {
+interface Surroundings {
   readonly shards: Shards;
   readonly namespace: string;
   /** The shards of the keys that are loaded under a claim, which says where each stood. Empty if nothing will be stored. */
@@ -52,7 +52,7 @@ export class LoadScope {
   stale = false;
   /** By shard number: where it stood before the first read. */
   readonly positions: Record<number, Position> = {};
-  readonly #home: Home | undefined;
+  readonly #surroundings: Surroundings | undefined;
   readonly #digests: readonly string[];
   readonly #outer = currentLoad();
   readonly #bySource = new Map<string, Set<string>>();
@@ -60,8 +60,8 @@ export class LoadScope {
   #ready: Promise<unknown> | undefined;
 
   /** `digests` are those of the keys that are being loaded. */
-  constructor(home: Home | undefined, digests: readonly string[]) {
-    this.#home = home;
+  constructor(surroundings: Surroundings | undefined, digests: readonly string[]) {
+    this.#surroundings = surroundings;
     this.#digests = digests;
   }
 
@@ -85,7 +85,7 @@ export class LoadScope {
 
   /** Another cache's digests mean nothing here, so what is read through it is like any other origin. */
   notesReadsOf(namespace: string): boolean {
-    return this.#home?.namespace === namespace;
+    return this.#surroundings?.namespace === namespace;
   }
 
   /** Throws if loading these keys of `source` could never end, or is of no more use to anyone. */
@@ -108,7 +108,7 @@ export class LoadScope {
 
   /** Must be awaited before each read. A dependency at another shard is judged from where that shard stood before. */
   ready(): Promise<unknown> | undefined {
-    const { shards, claimedAt = [] } = this.#home ?? {};
+    const { shards, claimedAt = [] } = this.#surroundings ?? {};
     if (!shards || shards.all.length === 1 || claimedAt.length === 0) return undefined;
     this.#ready ??= Promise.all(
       shards.all.map(async (shard) => {
@@ -125,11 +125,11 @@ export class LoadScope {
    */
   async readyForIndex(digests: readonly string[], index?: string): Promise<void> {
     await this.ready();
-    const shards = this.#home?.shards.all ?? [];
+    const shards = this.#surroundings?.shards.all ?? [];
     const replies = await Promise.all(
       shards.map((shard) => shard.ask("begin-index-read", { input: { digests, index } })),
     );
-    if (replies.some((reply) => reply?.results[0] !== "settled")) this.storable = false;
+    if (replies.some((reply) => reply?.results[0] !== "current")) this.storable = false;
   }
 
   dependOn(digests: Iterable<string>, leaseMs: number): void {

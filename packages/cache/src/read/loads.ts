@@ -20,8 +20,8 @@ import type { Confirmation, Copies, Cover } from "./copies.ts";
 import { checkAtOtherShards } from "./foreign-checks.ts";
 import { LoadScope, outsideLoads } from "./load-scope.ts";
 import { type Copy, digestsOf } from "./memory.ts";
-import type { Miss, Outcome } from "./miss.ts";
-import type { Failure, Load, Loaded } from "./origin.ts";
+import type { Miss, Outcome, Recipe } from "./miss.ts";
+import type { Failure, Loaded } from "./origin.ts";
 
 /** Any DynamoDB item of text fits. A larger value is served, but not stored. */
 const MAX_PAYLOAD_CHARS = 1_000_000;
@@ -38,8 +38,9 @@ export interface LoadParts {
   readonly settings: Pick<Settings, "namespace" | "waitUntil" | "emit">;
 }
 
-export interface LoadOptions {
-  readonly load: Load;
+type Loading = Pick<Recipe<unknown>, "load" | "patienceMs">;
+
+export interface LoadOptions extends Loading {
   /** How many keys the whole read may have to load, over all of its batches. */
   readonly readSize: number;
   /** This container has waited for another's load of these keys. */
@@ -101,7 +102,7 @@ export class Loads<Value> {
     const startedAt = clock.now();
     const { ownWrites } = shards.lease;
     const covers = misses.map((miss) => this.#copies.coverOf(miss));
-    const stopKeeping = this.#keepClaims(misses);
+    const stopKeeping = this.#keepClaims(misses, options.patienceMs);
     const results = await this.#fromOrigin(misses, options);
     stopKeeping();
     const confirmed = await this.#store(results, options.afterWaiting ? "failed" : "released");
@@ -122,20 +123,21 @@ export class Loads<Value> {
   }
 
   /** Starts a refresh that the reader does not wait for. */
-  async refreshLater(misses: readonly Miss<Value>[], load: Load): Promise<void> {
+  async refreshLater(misses: readonly Miss<Value>[], loading: Loading): Promise<void> {
     const { queue, settings } = this.#parts;
     for (const { claim, misses: share } of byClaim(misses)) {
       const refresh = { source: this.#copies.origin.name, ids: share.map(({ id }) => id), claim };
       if (this.#refreshesThroughQueue && (await queue?.sendRefresh(refresh))) continue;
       // A freeze can delay this, and then Redis refuses the value.
-      const work = outsideLoads(() => this.refresh(share, load));
+      const work = outsideLoads(() => this.refresh(share, loading));
       settings.waitUntil?.(work);
     }
   }
 
   /** Returns whether every key was loaded. */
-  async refresh(misses: readonly Miss<Value>[], load: Load): Promise<boolean> {
-    const failure = (await this.load(misses, { load, readSize: misses.length })).find((outcome) => "error" in outcome);
+  async refresh(misses: readonly Miss<Value>[], { load, patienceMs }: Loading): Promise<boolean> {
+    const outcomes = await this.load(misses, { load, patienceMs, readSize: misses.length });
+    const failure = outcomes.find((outcome) => "error" in outcome);
     if (failure) this.#parts.settings.emit({ type: "error", during: "a refresh", error: failure.error });
     return !failure;
   }
@@ -247,33 +249,33 @@ export class Loads<Value> {
   #fillOf(result: Result<Value>, onFailure: Surrender): Fill {
     const { digest, shard } = result.miss;
     if ("error" in result) return { digest, watchMs: 0, dependencies: [], surrender: onFailure };
-    if (!result.sound) return { digest, watchMs: 0, dependencies: [], surrender: "unshared" };
+    if (!result.sound) return { digest, watchMs: 0, dependencies: [], surrender: "unstorable" };
     const { body, lifetime } = result;
     const watchable = body.basis.leaseMs !== 0;
     const watchMs = watchable ? result.miss.watchMs : 0;
     const dependencies = this.#parts.shards.placeDependencies(shard, body.basis.dependencies).get(shard) as string[];
     const checkable = Object.values(body.basis.positions ?? {}).every((position) => position !== undefined);
     if (!checkable || body.payload.length > MAX_PAYLOAD_CHARS)
-      return { digest, watchMs, dependencies, surrender: "unshared" };
+      return { digest, watchMs, dependencies, surrender: "unstorable" };
     const entry = { ...lifetime, fingerprint: body.fingerprint, watchable };
-    const shared = result.miss.interest.shared && result.miss.held?.dropped;
+    const wasListed = result.miss.interest.wasListed && result.miss.held?.dropped;
     return {
       digest,
       watchMs,
       dependencies,
       entry,
-      shared,
+      wasListed,
       neededUntil: lastMomentOf(lifetime),
       body: formatBody(body),
     };
   }
 
   /** Returns the function that stops it. A load that hangs loses its claims, so that others can try. */
-  #keepClaims(misses: readonly Miss<Value>[]): () => void {
+  #keepClaims(misses: readonly Miss<Value>[], patienceMs = this.#copies.origin.patienceMs): () => void {
     const { runtime } = this.#parts;
     const claims = byClaim(misses);
     const everyMs = CLAIM_MS / 3;
-    let beatsLeft = claims.length > 0 ? this.#copies.origin.patienceMs / everyMs : 0;
+    let beatsLeft = claims.length > 0 ? patienceMs / everyMs : 0;
     let cancel: (() => void) | undefined;
     const beat = (): void => {
       for (const { claim, shard, misses: share } of claims)

@@ -26,13 +26,13 @@ export interface Copy<Value> {
 }
 
 /** One table's or loader's entries by id, so that a hit builds and hashes no key. */
-export type Shelf<Value> = Map<string, Held<Value>>;
+export type HeldById<Value> = Map<string, Held<Value>>;
 
 /** Times are the container's. */
 export interface Held<Value = unknown> {
   readonly id: string;
   readonly digest: string;
-  readonly shelf: Shelf<Value>;
+  readonly heldById: HeldById<Value>;
   readonly copy: Copy<Value>;
   /** Saves a hit from allocating. Missing where each reader needs its own copy. */
   readonly promise: Promise<Value | undefined> | undefined;
@@ -59,7 +59,7 @@ export interface Held<Value = unknown> {
 
 export type NewHeld<Value> = Pick<
   Held<Value>,
-  "id" | "digest" | "shelf" | "copy" | "interest" | "options" | "until" | "expiresAt"
+  "id" | "digest" | "heldById" | "copy" | "interest" | "options" | "until" | "expiresAt"
 >;
 
 /** The digests whose writes change a value: its own, its dependencies, and the clears of their sources. */
@@ -86,12 +86,12 @@ export class Memory implements Follower {
   }
 
   /** It has no watch at first. */
-  hold<Value>({ id, digest, shelf, copy, interest, options, until, expiresAt }: NewHeld<Value>): Held<Value> {
+  hold<Value>({ id, digest, heldById, copy, interest, options, until, expiresAt }: NewHeld<Value>): Held<Value> {
     const dependencies = digestsOf(digest, copy.basis).slice(1);
     const held: Held<Value> = {
       id,
       digest,
-      shelf,
+      heldById,
       copy,
       promise: isShareable(copy.value) ? Promise.resolve(copy.value) : undefined,
       bytes: copy.bytes + 2 * id.length + ENTRY_OVERHEAD_BYTES + DEPENDENCY_BYTES * (dependencies.length - 1),
@@ -108,7 +108,7 @@ export class Memory implements Follower {
       era: this.#era,
       lastUse: 0,
     };
-    shelf.set(id, held);
+    heldById.set(id, held);
     this.retention.add(held);
     return held;
   }
@@ -158,7 +158,7 @@ export class Memory implements Follower {
   }
 
   #forget(held: Held): void {
-    if (held.shelf.get(held.id) === held) held.shelf.delete(held.id);
+    if (held.heldById.get(held.id) === held) held.heldById.delete(held.id);
     for (const dependency of held.dependencies) {
       if (--dependency.entries === 0 && !dependency.dropped) this.#dependencies.delete(dependency.digest);
     }

@@ -9,6 +9,8 @@ import type { Policy } from "./policy.ts";
 export interface Recipe<Value> {
   readonly policy: Policy<Value>;
   readonly load: Load;
+  /** How long a load may keep its claim, if not as long as its origin allows. */
+  readonly patienceMs?: number | undefined;
 }
 
 /** One key that memory could not answer alone, on its way through the tiers. */

@@ -14,7 +14,7 @@ import type { Gifts } from "./gifts.ts";
 import { Hits } from "./hits.ts";
 import { currentLoad, type LoadScope, outsideLoads } from "./load-scope.ts";
 import { type Budget, type LoadParts, Loads } from "./loads.ts";
-import type { Held, Memory, Shelf } from "./memory.ts";
+import type { Held, HeldById, Memory } from "./memory.ts";
 import type { Outcome, Recipe } from "./miss.ts";
 import type { Load, Origin, Reading } from "./origin.ts";
 import type { Policy } from "./policy.ts";
@@ -54,7 +54,7 @@ export class ReadPath<Value> {
   readonly #flights: Flights<Value>;
   // What a hit needs, one step away.
   readonly #clock: Clock;
-  readonly #shelf: Shelf<Value>;
+  readonly #heldById: HeldById<Value>;
   readonly #memory: Memory;
   readonly #lease: Lease;
   readonly #pace: Pace;
@@ -72,7 +72,7 @@ export class ReadPath<Value> {
     this.#recipe = { policy, load: origin.load as Load };
     this.#flights = new Flights(clock, shards.lease);
     this.#clock = clock;
-    this.#shelf = copies.shelf;
+    this.#heldById = copies.heldById;
     this.#memory = memory;
     this.#lease = shards.lease;
     this.#pace = pace;
@@ -93,13 +93,13 @@ export class ReadPath<Value> {
 
   /** Whether memory has a copy that needs only a lease to answer. */
   isWatched(id: string): boolean {
-    const held = this.#shelf.get(id);
+    const held = this.#heldById.get(id);
     return held !== undefined && this.#clock.now() < this.#memory.check(held).aloneUntil;
   }
 
   /** The options that a key's copy was kept under, for callers that bring their own. */
   optionsOf(id: string): object | undefined {
-    return this.#shelf.get(id)?.options;
+    return this.#heldById.get(id)?.options;
   }
 
   async read(id: string, recipe = this.#recipe): Promise<Reading<Value>> {
@@ -153,12 +153,12 @@ export class ReadPath<Value> {
   refresh(ids: readonly string[], claim: Claim): Promise<boolean> {
     const { copies, loads } = this.#parts;
     const misses = ids.map((id) => ({ ...copies.missOf(id, this.policy, false, this.#clock.now()), claim }));
-    return loads.refresh(misses, this.#recipe.load);
+    return loads.refresh(misses, this.#recipe);
   }
 
   /** A copy answers alone only under a watch, and within a lease of the last word from Redis. */
   #hit(id: string, now: number): Held<Value> | undefined {
-    const held = this.#shelf.get(id);
+    const held = this.#heldById.get(id);
     this.#pace.noteRead(now);
     if (held === undefined || now >= this.#memory.check(held).aloneUntil) return undefined;
     if (now >= this.#lease.syncedAt + held.leaseMs || currentLoad()) return undefined;
@@ -188,7 +188,7 @@ export class ReadPath<Value> {
   /** If a reply has brought this key unasked, it enters memory now, and may then answer like any copy there. */
   #openGift(id: string, now: number, recipe: Recipe<Value>): Promise<Reading<Value> | undefined> | undefined {
     const { gifts, copies, hits } = this.#parts;
-    const held = this.#shelf.get(id);
+    const held = this.#heldById.get(id);
     const needed = gifts.bytes > 0 && !(held && now < held.aloneUntil) && !currentLoad();
     const gift = needed ? gifts.take(held?.digest ?? copies.digestOf(id)) : undefined;
     if (!gift) return undefined;

@@ -4,7 +4,7 @@ import { sourceHash } from "../coherence/digests.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
 import { andThen } from "../eventually.ts";
-import { type LockOptions, type Terms, termsOf } from "../locks/options.ts";
+import { type LockOptions, type LockTimes, lockTimesOf } from "../locks/options.ts";
 import type { Load } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
 import type { ReadPaths } from "../read/read-paths.ts";
@@ -88,10 +88,13 @@ function filterRateOf({
   return rate;
 }
 
-function lockTermsOf(controlTable: string | undefined, lock: boolean | LockOptions | undefined): Terms | undefined {
+function lockTimesFor(
+  controlTable: string | undefined,
+  lock: boolean | LockOptions | undefined,
+): LockTimes | undefined {
   if (!lock) return undefined;
   check(controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
-  return termsOf(lock === true ? {} : lock);
+  return lockTimesOf(lock === true ? {} : lock);
 }
 
 /** A cache in front of one DynamoDB table. A read that starts after one of its writes has returned sees that write. */
@@ -110,7 +113,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const store = new Store(dynamo, name, keys);
     const filterRate = filterRateOf(options);
     check(!schema || schema["~standard"], "schema must be a Standard Schema, such as one from Zod, Valibot or ArkType");
-    const lock = lockTermsOf(settings.controlTable, options.lock);
+    const lock = lockTimesFor(settings.controlTable, options.lock);
     const indexes = indexesOf(sourceHash(sourceOfTable(name)), options.indexes);
     const read: Load = async (ids, scopeFor) =>
       (await store.readMany(ids)).map((item, i) => {

@@ -6,7 +6,7 @@ import type { Shards } from "../coherence/shards.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
-import type { Fence, Terms } from "../locks/options.ts";
+import type { Fence, LockTimes } from "../locks/options.ts";
 import { readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
@@ -51,7 +51,7 @@ export interface WriterParts extends TableAccess {
 interface Rules<Item> {
   readonly schema: StandardSchemaV1<unknown, Item> | undefined;
   readonly streamed: boolean;
-  readonly lock: Terms | undefined;
+  readonly lock: LockTimes | undefined;
 }
 
 /** What is left to do after the table has answered. */

@@ -1,5 +1,5 @@
 -- Comes before a read of an index. It puts the index on record, so that a writer that was not told of it voids it all.
--- Answers "lagging" if one of `input.digests` was written so lately that a global index may not show it, or "settled".
+-- Answers "lagging" if one of `input.digests` was written so lately that a global index may not show it, or "current".
 local Call = require("call")
 local Change = require("change")
 local Journal = require("journal")
@@ -25,4 +25,4 @@ local lagging = time - math.max(facts.lostAt, facts.voidedAt or 0) < INDEX_LAG_M
 for _, digest in ipairs(digests) do
   lagging = lagging or Journal.unwrittenThrough(digest, since) < Call.head.position
 end
-return Call.reply({ lagging and "lagging" or "settled" })
+return Call.reply({ lagging and "lagging" or "current" })

@@ -55,12 +55,12 @@ end
 
 -- Answers with the results, the trust, the time if it was read, the hot set, and what has changed since the cursor.
 function Call.reply(results)
-  local shared = ARGV[6] ~= "" and require("sharing").answer(ARGV[6]) or ""
+  local hotSet = ARGV[6] ~= "" and require("sharing").answer(ARGV[6]) or ""
   if Call.head.cursor == ARGV[1] then
-    return { results, Call.trustedUntil(), time or 0, shared }
+    return { results, Call.trustedUntil(), time or 0, hotSet }
   end
   local records, facts = require("catch-up").news(Call)
-  return { results, Call.trustedUntil(), time or 0, shared, Call.head.cursor, records, facts }
+  return { results, Call.trustedUntil(), time or 0, hotSet, Call.head.cursor, records, facts }
 end
 
 return Call

@@ -38,14 +38,14 @@ function Change.save(call)
 end
 
 -- Starts again from nothing. Watches may have been lost, so writers count everything as watched for a grace.
--- `shared` says that another version of the library is at work here, whose containers take no watches at all.
-function Change.newEpoch(call, shared)
+-- `otherVersion` says that another version of the library is at work here, whose containers take no watches at all.
+function Change.newEpoch(call, otherVersion)
   local epoch = string.sub(call.token, -8) .. string.format("%06x", call.time() % 16777216)
   call.head =
     { epoch = epoch, position = 0, logCount = 0, proofCount = 0, revision = 0, floor = 0, proofTail = "", logTail = "" }
   redis.call("UNLINK", call.prefix .. "watches")
   redis.call("ZADD", call.prefix .. "watches", "+inf", epoch)
-  Change.setFacts(call, { lostAt = call.time(), shared = shared, terms = {}, indexes = {} })
+  Change.setFacts(call, { lostAt = call.time(), otherVersion = otherVersion, terms = {}, indexes = {} })
   Change.save(call)
 end
 

@@ -66,10 +66,10 @@ for i, load in ipairs(loads) do
     Dependencies.mark(load.digests, claim, marks, load.neededUntil)
     entry.position, entry.watchedUntil = claim.position, load.watchedUntil
     Entry.store(key, entry, head.epoch)
-    hot[#hot + 1] = load.shared and load.watchedUntil > 0 and load.digest or nil
+    hot[#hot + 1] = load.wasListed and load.watchedUntil > 0 and load.digest or nil
   else
     -- A refresh that failed keeps its claim, as a pause before the next one.
-    if mine and (held.fingerprint == "" or load.surrender == "unshared") then
+    if mine and (held.fingerprint == "" or load.surrender == "unstorable") then
       redis.call("DEL", key)
     end
     if through >= 0 then

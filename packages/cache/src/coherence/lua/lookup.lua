@@ -3,7 +3,7 @@
 -- cannot use an entry, and the fingerprint of the copy that it holds.
 --
 -- Each key gets two results: "finding watchedUntil lifetime", and the entry's body unless the caller has it.
--- A hit is settled here. The modules for anything else are not even set up until they are needed.
+-- A hit is answered here. The modules for anything else are not even set up until they are needed.
 local Call = require("call")
 local Entry = require("entry")
 local Marks = require("marks")
@@ -56,6 +56,6 @@ if upkeep then
   upkeep.finish()
 end
 if #misses > 0 then
-  require("miss").settle(misses, results, room, values[2], clearedAt)
+  require("miss").answer(misses, results, room, values[2], clearedAt)
 end
 return Call.reply(results)

@@ -52,7 +52,7 @@ local function claim(one, claimant)
   return "claimed"
 end
 
-function Miss.settle(misses, results, room, filterText, clearedAt)
+function Miss.answer(misses, results, room, filterText, clearedAt)
   local input, epoch = Call.input(), Call.head.epoch
   local absent = input.filtered and filterText and absentAmong(misses, filterText, clearedAt) or {}
   local offers = input.waiting and input.waiting.epoch == epoch and offersFor(misses) or {}

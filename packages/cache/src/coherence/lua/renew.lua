@@ -25,10 +25,10 @@ end
 
 local function applyOutbox()
   local first = facts.generation == nil
-  if facts.generation ~= control.generation or facts.seat ~= control.seat or facts.version < control.tidied then
+  if facts.generation ~= control.generation or facts.setUp ~= control.setUp or facts.version < control.tidied then
     voidEverything()
     -- The first epoch that was ever trusted here has no watches to have lost.
-    if first and control.firstEpoch and not facts.shared and control.version == 0 then
+    if first and control.firstEpoch and not facts.otherVersion and control.version == 0 then
       facts.lostAt = 0
     else
       facts.voidedAt = time
@@ -44,8 +44,8 @@ local function applyOutbox()
   if control.lapses ~= (facts.lapses or 0) then
     facts.lapseEndedAt = time
   end
-  facts.generation, facts.seat, facts.version, facts.lapses =
-    control.generation, control.seat, control.version, control.lapses
+  facts.generation, facts.setUp, facts.version, facts.lapses =
+    control.generation, control.setUp, control.version, control.lapses
   changed = true
 end
 
