@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
 import { createControlledWorld, eventually, services, useServices, watch } from "./world.ts";
@@ -136,10 +137,15 @@ test("several shards need a control table, and each URL its token", () => {
 });
 
 describe("the hot set", () => {
-  /** Reads without pause until it is busy, and has learned that these keys seldom change. */
+  /** Reads in several requests, until it is busy, and has learned that these keys seldom change. */
   async function busy(world, caller, options = {}) {
-    const table = world.container(caller, {}, { lease: "300ms", ...options });
-    for (const until = performance.now() + 350; performance.now() < until; ) await table.getMany(keys("item-warm", 6));
+    const table = world.container(caller, {}, { lease: "1s", ...options });
+    const warm = keys("item-warm", 6);
+    await table.getMany(warm);
+    for (let round = 0; round < 6; round++) {
+      await sleep(60);
+      await table.getMany(warm);
+    }
     return table;
   }
 

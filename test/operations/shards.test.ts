@@ -169,7 +169,7 @@ describe("adding a shard", () => {
 
     await takeTurns(stage);
     const { generation: later, takingOver } = await controlItem(stage.world);
-    expect([later, settling]).toEqual([generation, undefined]);
+    expect([later, takingOver]).toEqual([generation, undefined]);
 
     await stage.unstale("bypass off --yes");
     await stage.after.get({ id: "the first request" });

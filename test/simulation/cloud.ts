@@ -205,8 +205,8 @@ export class Cloud {
     return (reply: unknown) => {
       const [, result] = reply ?? [];
       if (!Array.isArray(result) || !Array.isArray(result[0])) return reply;
-      const [results, , , shared, cursor, log] = result;
-      if (shared.length > 2) world.count("reply: hot entries");
+      const [results, , , hotSet, cursor, log] = result;
+      if (hotSet.length > 2) world.count("reply: hot entries");
       for (const word of new Set(results.map((one) => OUTCOMES.exec(one)?.[0])))
         if (word) world.count(`reply: ${word}`);
       if (!cursor) return reply;
