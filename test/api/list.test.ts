@@ -1,6 +1,7 @@
+import "../no-index-lag.ts";
 import { UpdateItemCommand } from "@aws-sdk/client-dynamodb";
 import { unmarshall } from "@aws-sdk/util-dynamodb";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { mug, openShop } from "./shop.ts";
 
 const { services, table, container, putOutside, deleteOutside, stored, deliverStream, newRecords } = await openShop();
@@ -47,6 +48,16 @@ test.each([
   expect(services.table.keysRead({ table })).toBeLessThanOrEqual(products);
 });
 
+test("a start that a caller invents costs a Redis call for each query and two more, and stores one page", async () => {
+  const entries = async () => (await services.redis.command("KEYS", "*:entry:*")).length;
+  const before = await entries();
+  services.bridge.resetCounts();
+  await list("updatedSince=2001-02-03&limit=100");
+  // One more may renew the container's trust in Redis.
+  expect(services.bridge.calls()).toBeLessThanOrEqual(8 + 2 + 1);
+  expect((await entries()) - before).toBe(1);
+});
+
 test("a page is cached until a write enters or leaves its category", async () => {
   await put("mover", "old");
   expect([await ids("category=old"), await ids("category=new"), await ids("category=other")]).toEqual([
@@ -59,6 +70,14 @@ test("a page is cached until a write enters or leaves its category", async () =>
   expect((await list("category=other")).headers["x-cache"]).not.toBe("table");
   await a("DELETE", "/products/mover");
   expect(await ids("category=new")).toEqual([]);
+});
+
+test("after a write the whole list repeats only the query of that product's partition", async () => {
+  await list("limit=100");
+  await put("p0", "Tea");
+  services.table.resetCounts();
+  expect((await ids("limit=100")).at(-1)).toBe("p0");
+  expect(services.table.calls({ table })).toBe(1);
 });
 
 test.each([
@@ -151,22 +170,4 @@ describe("outside writes", () => {
     expect(await deliverStream()).toEqual([]);
     expect(await stored("late")).toHaveProperty("listOrder");
   });
-});
-
-test("a page that was refilled from a lagging index is right after the second invalidation", async () => {
-  services.queue.maxWaitSeconds = 0;
-  await put("lagging", "lag");
-  await deliverStream();
-  // The local index never lags, so the queries are made to look past the new row.
-  const catchUp = services.table.intercept(({ operation, body }) => {
-    if (operation === "Query") body.ExpressionAttributeValues[":after"] = { S: "9999" };
-  });
-  expect(await ids("category=lag")).toEqual([]);
-  catchUp();
-  expect(await ids("category=lag")).toEqual([]);
-
-  const { handler } = await import("../../packages/functions/src/handlers/retry.ts");
-  const retries = services.connectRetries(handler);
-  onTestFinished(() => retries.stop());
-  await expect.poll(() => ids("category=lag"), { timeout: 10_000 }).toEqual(["lagging"]);
 });

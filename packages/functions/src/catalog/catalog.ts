@@ -2,13 +2,14 @@ import { LRUCache } from "lru-cache";
 import { type CacheOptions, type Counter, createCache } from "unstale";
 import { createMetrics } from "unstale/metrics";
 import { badSetting, type Environment, listSetting, setting, switchSetting } from "../settings.ts";
-import { LIST_PARTITIONS, listTag, listTagsOf } from "./list-index.ts";
+import { LIST_INDEXES, LIST_PARTITIONS, LIST_TTL } from "./list-index.ts";
 import type { Page, PageQuery } from "./list-page.ts";
+import type { QueryPage } from "./list-query.ts";
 import { ID_PATTERN, type Item } from "./product.ts";
 
 export type Catalog = ReturnType<typeof openCatalog>;
 
-/** The cache and what it holds. Every function opens it the same way, so that they agree on tags and filters. */
+/** The cache and what it holds. Every function opens it the same way, so that they agree on indexes and filters. */
 export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
   const tableName = setting(env, "PRODUCTS_TABLE") ?? badSetting("PRODUCTS_TABLE", "the name of the products table");
   const staleIfError = switchSetting(env, "STALE_IF_ERROR");
@@ -27,20 +28,22 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
     refreshAfter: "4m",
     extendOnRead: true,
     pinned: pinned.map((id) => ({ id })),
-    invalidates: listTagsOf,
+    indexes: LIST_INDEXES,
     loadBudget,
     staleIfError,
   });
 
+  let queryPage: QueryPage | undefined;
+  // A page depends on the index queries that it is merged from, so it needs no tags.
   const pages = cache.loader({
     // Named after the table, so that a switch to a restored one does not serve the old one's pages.
     name: `pages.${tableName}`,
     load: async (key: string, { signal }): Promise<Page> => {
-      const { queryPage } = await import("./list-query.ts");
-      return queryPage(tableName, JSON.parse(key), signal);
+      const { openList } = await import("./list-query.ts");
+      queryPage ??= openList(cache, tableName);
+      return queryPage(JSON.parse(key), signal);
     },
-    tags: (page) => [listTag(page.category)],
-    ttl: "1m",
+    ttl: LIST_TTL,
     timeout: "5s",
     loadBudget: Math.ceil(loadBudget / LIST_PARTITIONS),
     staleIfError,

@@ -5,8 +5,12 @@ import type { Item } from "./product.ts";
 
 const TIMEOUT_MS = 2000;
 
-/** For the calls that the cache does not make. The API reaches this module only by `import()`, to start faster. */
-export const dynamo = new DynamoDBClient({ maxAttempts: 2 });
+export function newClient(): DynamoDBClient {
+  return new DynamoDBClient({ maxAttempts: 2 });
+}
+
+/** For the calls that the cache does not see. The API reaches this module only by `import()`, to start faster. */
+export const dynamo = newClient();
 
 /** The options of one call. */
 export function inTime(ms = TIMEOUT_MS): { abortSignal: AbortSignal } {

@@ -1,7 +1,22 @@
 import { hash } from "node:crypto";
+import { productsTable } from "../deployment.ts";
+
+/** As the cache takes them. Told of these, a write invalidates only the partitions that its product is in. */
+export const LIST_INDEXES = Object.fromEntries(
+  Object.entries(productsTable.globalIndexes).map(([name, { hashKey, rangeKey }]) => [
+    name,
+    { key: [hashKey, rangeKey] },
+  ]),
+);
+
+/** Anyone can ask for a page that nobody will want again. */
+export const LIST_TTL = "1m";
 
 /** Update times only rise, so one index partition would take every write. Changing this needs every item rewritten. */
 export const LIST_PARTITIONS = 8;
+
+/** Sorts before every time. */
+export const LIST_START = "0";
 
 const MAX_CLOCK_SKEW_MS = 60_000;
 const LIST_ORDER = /^(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z)#(.+)$/;
@@ -34,14 +49,4 @@ export function foldCategory(category: string): string {
 export function listCategoryOf(category: unknown): string | undefined {
   const folded = typeof category === "string" && foldCategory(category);
   return folded ? hash("sha256", folded, "base64url").slice(0, 16) : undefined;
-}
-
-export function listTag(category?: unknown): string {
-  const listCategory = listCategoryOf(category);
-  return listCategory ? `list:${listCategory}` : "list";
-}
-
-/** The cached pages that a write of this item can change. */
-export function listTagsOf({ category }: Record<string, unknown>): string[] {
-  return [...new Set([listTag(), listTag(category)])];
 }

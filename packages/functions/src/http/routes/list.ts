@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type * as z from "zod";
 import type { Catalog } from "../../catalog/catalog.ts";
-import { foldCategory } from "../../catalog/list-index.ts";
+import { foldCategory, LIST_START } from "../../catalog/list-index.ts";
 import type { Page, PageQuery } from "../../catalog/list-page.ts";
 import { invalid } from "../../problem.ts";
 import { encodeCursor } from "../cursor.ts";
@@ -12,8 +12,6 @@ import { type RouteEnv, toResponse } from "./route.ts";
 
 const PARAMETERS = Object.keys({ ...BatchQuery.shape, ...ListQuery.shape });
 const SLOWEST_FIRST: Source["tier"][] = ["origin", "redis", "filter", "memory"];
-/** Sorts before every time. */
-const START = "0";
 
 export function listRoutes(catalog: Catalog): Hono<RouteEnv> {
   return new Hono<RouteEnv>().get("/products", async (c) => {
@@ -41,7 +39,7 @@ const representPage = memoized(({ items, next, category }: Page) => {
 });
 
 /** A cursor carries the filters of its list, so they need not be repeated beside it. */
-function toPageQuery({ updatedSince = START, category, limit, cursor }: z.infer<typeof ListQuery>): PageQuery {
+function toPageQuery({ updatedSince = LIST_START, category, limit, cursor }: z.infer<typeof ListQuery>): PageQuery {
   const folded = category && foldCategory(category);
   if (!cursor) return { after: updatedSince, category: folded, limit };
   if (folded && folded !== cursor.category) throw invalid({ field: "cursor", detail: "belongs to another category" });
