@@ -1,3 +1,4 @@
+import { attachMutants } from "./attach-mutants.ts";
 import * as races from "./directed.ts";
 import type { Edit } from "./edits.ts";
 import { CALM, type Scenario } from "./scenario.ts";
@@ -502,4 +503,5 @@ export const MUTANTS: Record<string, Mutant> = {
   ...FILTERS,
   ...SHARDING,
   ...COMMITS,
+  ...attachMutants(mutant),
 };
