@@ -5,8 +5,9 @@ import { syntheticWorkloads, type Workload } from "../hit-ratio-workloads.ts";
 import { idOf } from "./catalog.ts";
 import type { Container, Name } from "./contenders.ts";
 import { Fleet } from "./fleet.ts";
+import { isolated } from "./isolated.ts";
 import type { Link } from "./link.ts";
-import { inTurn, mean, percentile, sum } from "./measure.ts";
+import { inTurn, mean, sum } from "./measure.ts";
 import { redisSentBytes } from "./redis-cpu.ts";
 
 /** Where the timed stretches end. One would show only a phase of a trace, in memories that are still filling. */
@@ -101,12 +102,11 @@ async function replay(name: Name, link: Link, shape: Shape, { stretches }: Traff
   }
 
   const counters = async () => ({
-    tableReads: fleet.catalog.keysRead,
     stale: fleet.staleReads,
     rereads: rereads.count,
     bytes: await redisSentBytes(link),
   });
-  const runs = await inTurn(stretches, async (stretch) => {
+  const runs = await inTurn(name === "table alone" ? stretches.slice(0, 1) : stretches, async (stretch) => {
     if (stretch.earlier.length > 0) await warm(stretch);
     const fresh = await fleet.open(Math.round((shape.replaced ?? 0) * shape.containers));
     containers.splice(0, fresh.length);
@@ -122,19 +122,20 @@ async function replay(name: Name, link: Link, shape: Shape, { stretches }: Traff
   return {
     setup: name,
     meanMs: mean(latencies),
-    p99Ms: percentile(latencies, 0.99),
     /** A round trip takes 2 ms at the least. */
     freePercent: (100 * latencies.filter((ms) => ms < 1).length) / latencies.length,
     rereadPercent: (100 * total("rereads")) / latencies.length,
     bytesARead: total("bytes") / latencies.length,
-    tableReads: total("tableReads"),
     staleReads: total("stale"),
   };
 }
 
 export type Replayed = Awaited<ReturnType<typeof replay>>;
 
-/** One result for each traffic. Run it `isolated`. */
 export function replayAll(name: Name, link: Link, shape: Shape, traffic: Traffic[]): Promise<Replayed[]> {
   return inTurn(traffic, (one) => replay(name, link, shape, one));
 }
+
+/** One result for each traffic, from a process of its own. */
+export const replayedBy = (name: Name, link: Link, shape: Shape, traffic: Traffic[]): Promise<Replayed[]> =>
+  isolated(import.meta.url, replayAll, name, link, shape, traffic);

@@ -1,13 +1,17 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "@upstash/redis";
+import { Redis as IORedis } from "ioredis";
 import { upstash } from "../../../packages/cache/src/redis/upstash.ts";
 import { describeBill, usualBill } from "../harness/bill.ts";
 import { idOf, idsOf, productOf } from "../harness/catalog.ts";
 import { Fleet } from "../harness/fleet.ts";
 import { isolated } from "../harness/isolated.ts";
-import type { Link } from "../harness/link.ts";
-import { cpuPerCall, inTurn } from "../harness/measure.ts";
-import { figure, goal, type Report, type Row, times } from "../harness/report.ts";
+import { LEASE_MS, type Link } from "../harness/link.ts";
+import { cpuPerCall, inTurn, range } from "../harness/measure.ts";
+import { redisCpuUs } from "../harness/redis-cpu.ts";
+import { against, figure, goal, type Report, type Row, times } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
+import { watch } from "../harness/watch.ts";
 
 const BATCHES = [1, 10, 100];
 const KEYS = 2000;
@@ -51,7 +55,22 @@ export async function bareHits({ rest }: Link): Promise<number[]> {
   });
 }
 
-export async function run({ services, rest }: Stage): Promise<Report> {
+/** Redis's own CPU for a hit, and for a GET of the same product. Each is the best of several rounds of other keys. */
+async function serverCpuUs(link: Link): Promise<{ hit: number; get: number }> {
+  const client = new IORedis(link.redisPort, "127.0.0.1");
+  await using fleet = new Fleet("unstale", link, { cacheOptions: { ...cacheOptions, lease: "0ms" } });
+  const [reader] = await fleet.open(1);
+  const ids = idsOf(500);
+  await reader.table.getMany(keysOf(ids));
+  await client.mset(Object.fromEntries(ids.map((id) => [id, JSON.stringify(productOf(id, 0))])));
+  const cpuOf = async (send: (id: string) => Promise<unknown>) =>
+    (await redisCpuUs(link, () => inTurn(ids, send))) / ids.length;
+  const rounds = await inTurn(range(15), async () => [await cpuOf(reader.get), await cpuOf((id) => client.get(id))]);
+  client.disconnect();
+  return { hit: Math.min(...rounds.map(([hit]) => hit)), get: Math.min(...rounds.map(([, get]) => get)) };
+}
+
+export async function run({ services, direct, rest }: Stage): Promise<Report> {
   const ours = await isolated(import.meta.url, ourHits, rest);
   const theirs = await isolated(import.meta.url, upstashHits, rest);
   const bare = await isolated(import.meta.url, bareHits, rest);
@@ -83,5 +102,24 @@ export async function run({ services, rest }: Stage): Promise<Report> {
   const stale = await fleet.staleAfterWrites(reader, idsOf(9, KEYS));
   const met = miss.roundTrips <= 2 && miss.commands <= 7;
   rows.push(goal("miss, 1 key", "2 round trips, 7 commands", describeBill(miss), met, stale));
+
+  const [quiet, busy] = await fleet.open(2);
+  await quiet.get(idOf(0));
+  await watch(busy, [idOf(1)]);
+  for (const [work, container, id] of [
+    ["hit without its value", quiet, idOf(0)],
+    ["renewal of a lease", busy, idOf(1)],
+  ] as const) {
+    const bill = await usualBill(
+      services,
+      () => container.get(id),
+      () => sleep(LEASE_MS + 10),
+    );
+    const result = `${figure(bill.sentBytes)} bytes sent, ${figure(bill.receivedBytes)} received, ${bill.commands} commands`;
+    const small = Math.max(bill.sentBytes, bill.receivedBytes) <= 600 && bill.commands === 2;
+    rows.push(goal(work, "600 bytes each way, 2 commands", result, small));
+  }
+  const { hit, get } = await serverCpuUs(direct);
+  rows.push(goal("Redis hit, Redis's CPU", "2.5× a GET", against(hit, get, "µs"), hit <= 2.5 * get));
   return { tables: [{ title: "Redis hit and miss, over REST", rows }] };
 }
