@@ -20,7 +20,7 @@ describe("doctor", () => {
 
     expect(code).toBe(0);
     expect(wiring).toEqual(starting("skipped: .*no Lambda API"));
-    expect(Object.values(others)).toEqual(Array(11).fill(starting("ok")));
+    expect(Object.values(others)).toEqual(Array(12).fill(starting("ok")));
     const calls = (operation) => services.table.calls({ table: stage.world.name, operation });
     expect(calls()).toBe(calls("DescribeTable"));
   });

@@ -60,7 +60,9 @@ describe("on three shards", () => {
     const retries = services.connectRetries(stage.world.cache("retry").retryHandler());
     onTestFinished(() => retries.stop());
     alterScripts((script) => script.replace(/^redis.call\("DEL", unpack\(doomed.*$/m, ""), services.shards[2]);
+    alterScripts((script) => script.replace('redis.call("TIME")[1]', "$& + 90"), services.shards[1]);
     expect(await examine(stage, " --wait 1ms")).toMatchObject({
+      clocks: starting("failed: .*must agree within a minute"),
       "full batch": starting("failed: shard 3: [^;]*$"),
       "write then read": starting("failed: shard 3: .*old value"),
     });
@@ -69,6 +71,7 @@ describe("on three shards", () => {
     expect(await examine(stage)).toMatchObject({
       code: 0,
       "full batch": starting("ok: each of 3 shards"),
+      clocks: starting("ok: the 3 shards"),
       "retry handler": starting("ok"),
     });
 

@@ -60,10 +60,12 @@ describe("smoke", () => {
     );
   });
 
-  it("fails if the stream is not read", async () => {
+  it("fails if the stream is not read, and tells of an index that lags", async () => {
     cloud.stream.paused = true;
+    cloud.services.table.indexLagMs = Infinity;
     const result = await smoke(local(), " --writes 1 --wait 100ms");
     expect(result).toMatchObject({ code: 1, [PROMISE]: starting("confirmed"), [STREAM]: starting("FAILED") });
+    expect(result["a global index lags less than 3 s"]).toEqual(starting("not confirmed: .*lacked a write"));
     expect(await products()).toEqual([]);
   });
 

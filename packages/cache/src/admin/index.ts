@@ -14,6 +14,6 @@ export { Admin, type KnownTable, type Route } from "./admin.ts";
 export { Bypass } from "./bypass.ts";
 export { type Diagnosis, failed, ok, skipped, warning } from "./doctor/diagnosis.ts";
 export { checkPromise, checkRetries } from "./doctor/fleet-checks.ts";
-export { checkAnswers, checkFullBatch, checkReadsByHash, checkScripts } from "./doctor/redis-checks.ts";
+export { checkAnswers, checkClocks, checkFullBatch, checkReadsByHash, checkScripts } from "./doctor/redis-checks.ts";
 export { type Fleet, surveyFleet } from "./fleet.ts";
 export { auditDefaults } from "./handler.ts";

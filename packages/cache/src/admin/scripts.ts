@@ -5,6 +5,5 @@ import { link } from "../redis/script.ts";
 import { modules } from "./lua/modules.ts";
 
 /** The files of `lua/`. They take the stored formats from the protocol's modules. */
-export const adminScript: (name: "forget" | "read-note" | "survey" | "walk" | "write-note") => string = perScript(
-  (name) => link({ ...protocolModules, ...modules }, name, { SOURCE_CHARS }),
-);
+export const adminScript: (name: "forget" | "read-note" | "survey" | "time" | "walk" | "write-note") => string =
+  perScript((name) => link({ ...protocolModules, ...modules }, name, { SOURCE_CHARS }));

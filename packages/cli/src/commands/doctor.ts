@@ -1,6 +1,7 @@
 import {
   Bypass,
   checkAnswers,
+  checkClocks,
   checkFullBatch,
   checkPromise,
   checkReadsByHash,
@@ -86,6 +87,7 @@ export async function doctor(stage: Stage, options: TableOption & { wait: Durati
     ["scripts", () => checkScripts(stage.options), "redis"],
     ["reads by hash", () => checkReadsByHash(stage.options), "redis"],
     ["full batch", () => checkFullBatch(stage.options), "redis"],
+    ["clocks", () => checkClocks(stage.options), "redis"],
     ["control table", () => checkControlTable(stage), "settings"],
     ["fleet", withFleet(describeFleet), "redis", "control table"],
     ["queues", () => checkQueues(stage)],

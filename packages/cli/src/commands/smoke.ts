@@ -1,4 +1,5 @@
 import {
+  checkClocks,
   checkFullBatch,
   checkReadsByHash,
   checkRetries,
@@ -13,6 +14,7 @@ import { type Duration, parseDuration } from "../../../cache/src/index.ts";
 import { DescribedTable } from "../described-table.ts";
 import { columns, count, explain, type Outcome, UsageError } from "../outcome.ts";
 import { Api } from "../smoke/api.ts";
+import { tryIndexLag } from "../smoke/index-lag.ts";
 import { type Site, TrialProduct } from "../smoke/product.ts";
 import { Readers } from "../smoke/readers.ts";
 import {
@@ -89,6 +91,7 @@ async function tryApi(stage: Stage, site: Site, options: SmokeOptions, signal: A
     ["a read sees every write that has returned", () => tryWrites(trial, product)],
     ["the functions reach Redis", () => judgeRedisInUse(site.api)],
     ["a frozen container's lease runs out", () => tryIdleContainers(trial, product)],
+    ["a global index lags less than 3 s", () => tryIndexLag(site, product, trial.waitMs)],
     ["the stream brings an outside write", () => tryOutsideWrite(trial)],
     ["reservations are exact", () => tryReservations(trial, product)],
   ];
@@ -100,6 +103,7 @@ async function tryServices(stage: Stage, { wait }: SmokeOptions, interrupted: bo
   const steps: Step[] = [
     ["a script sent by hash runs on the primary", () => checkReadsByHash(stage.options)],
     ["Redis takes a full-size batch", () => checkFullBatch(stage.options)],
+    ["the shards' clocks agree", () => checkClocks(stage.options)],
     ["a lock has one holder", () => checkScripts(stage.options)],
     ["containers agree on shards and control table", async () => describeFleet(await surveyFleet(stage.options))],
     ["the retry queue is read", async () => checkRetries(await surveyFleet(stage.options), parseDuration(wait))],
@@ -142,7 +146,7 @@ function report(api: Api, findings: readonly Finding[], interrupted: boolean): O
 export async function smoke(stage: Stage, options: SmokeOptions): Promise<Outcome> {
   const api = new Api(stage.target);
   if (!stage.target.table) throw new UsageError(`No products table is named in ${stage.target.from}.`);
-  const site = { api, dynamo: stage.dynamo, table: (await DescribedTable.of(stage, {})).name };
+  const site = { api, dynamo: stage.dynamo, table: await DescribedTable.of(stage, {}) };
   await api.checkAccess(new TrialProduct(site).id);
   if (!isLocal(stage.target)) {
     await stage.terminal.confirm(`Try ${stage.name}? Two test products will be in its catalog for about a minute.`);

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { DeleteItemCommand, type DynamoDBClient, PutItemCommand } from "@aws-sdk/client-dynamodb";
+import type { DescribedTable } from "../described-table.ts";
 import type { Answer, Api } from "./api.ts";
 
 export const STOCK = 4;
@@ -15,7 +16,7 @@ export interface Read extends Answer {
 export interface Site {
   readonly api: Api;
   readonly dynamo: DynamoDBClient;
-  readonly table: string;
+  readonly table: DescribedTable;
 }
 
 /**
@@ -56,17 +57,17 @@ export class TrialProduct {
 
   /** Straight to the table. Nothing is promised until the stream has brought it, so it makes no read stale. */
   async writeOutside(): Promise<void> {
-    const { dynamo, table: TableName } = this.#site;
+    const { dynamo, table } = this.#site;
     const Item = { id: { S: this.id }, name: { S: `${NAME} ${++this.version}` }, price: { N: "1" }, stock: { N: "0" } };
-    await dynamo.send(new PutItemCommand({ TableName, Item }));
+    await dynamo.send(new PutItemCommand({ TableName: table.name, Item }));
   }
 
   /** Through the API, which also ends its counter. If that is what is broken, the table will do. */
   async remove(): Promise<void> {
     if (this.version === 0) return;
-    const { api, dynamo, table: TableName } = this.#site;
+    const { api, dynamo, table } = this.#site;
     await api
       .send("DELETE", this.id, { expected: [204] })
-      .catch(() => dynamo.send(new DeleteItemCommand({ TableName, Key: { id: { S: this.id } } })));
+      .catch(() => dynamo.send(new DeleteItemCommand({ TableName: table.name, Key: { id: { S: this.id } } })));
   }
 }

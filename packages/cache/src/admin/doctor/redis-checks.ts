@@ -17,6 +17,8 @@ import { tryFullBatch } from "./full-batch.ts";
 
 const LOCK_TTL_MS = 30_000;
 const NOTES = 20;
+/** What docs/promise.md assumes of the shards. */
+const MAX_SKEW_SECONDS = 60;
 
 /** Gives what to say of a shard that has passed, or throws. `start` makes a container that has only this shard. */
 type ShardCheck = (start: () => Container) => Promise<string>;
@@ -99,6 +101,21 @@ export function checkReadsByHash(options: CacheOptions): Promise<Diagnosis> {
   return onEachShard(options, (start) =>
     closing(start(), (writer) => closing(start(), (reader) => readNotes(writer, reader))),
   );
+}
+
+export async function checkClocks(options: CacheOptions): Promise<Diagnosis> {
+  const times: number[] = [];
+  const asked = await onEachShard(options, (start) =>
+    closing(start(), async ({ shards: { first } }) => {
+      times.push(Number(await first.connection.eval(adminScript("time"), [`${first.prefix}head`], [])));
+      return "told its time";
+    }),
+  );
+  if (asked.status === "failed") return asked;
+  if (times.length === 1) return ok("there is one shard, and so one clock");
+  const skew = Math.max(...times) - Math.min(...times);
+  if (skew < MAX_SKEW_SECONDS) return ok(`the ${times.length} shards are within ${skew + 1}s of each other`);
+  return failed(`the shards' clocks differ by ${skew}s, and must agree within a minute`);
 }
 
 export function checkFullBatch(options: CacheOptions): Promise<Diagnosis> {

@@ -1,0 +1,2 @@
+-- Redis's clock, in whole seconds.
+return redis.call("TIME")[1]
