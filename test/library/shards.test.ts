@@ -190,8 +190,9 @@ describe("the hot set", () => {
     const words = other.loader({ name: "words", load: (id) => id });
     for (const until = performance.now() + 400; performance.now() < until; ) await words.get(String(Math.random()));
     const full = await busy(world, "full", { memory: { maxBytes: 20_000 } });
-    await Promise.all([missAFewTimes(quiet), missAFewTimes(full)]);
-    for (const table of [quiet, other.table({ name: world.name, key: ["id"] })]) {
+    const crowded = await busy(world, "crowded", { memory: { maxItems: 6 } });
+    await Promise.all([quiet, full, crowded].map(missAFewTimes));
+    for (const table of [quiet, crowded, other.table({ name: world.name, key: ["id"] })]) {
       expect(new Set(await tiers(table, keys("item", 30)))).toEqual(new Set(["redis"]));
     }
     expect(full.cache.stats().memoryBytes).toBeLessThanOrEqual(20_000);

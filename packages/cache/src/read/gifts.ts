@@ -5,12 +5,15 @@ import { type Found, giftsIn } from "../coherence/findings.ts";
 import type { Lease } from "../coherence/lease.ts";
 import type { Shard } from "../coherence/shard.ts";
 import type { Memory } from "./memory.ts";
+import type { RetentionLimits } from "./retention.ts";
 
 const MAX_WISHES_A_CALL = 100;
 const MAX_LISTED = 1000;
 /** Besides its text. */
 const GIFT_OVERHEAD_BYTES = 400;
 const SHARE_OF_MEMORY = 0.25;
+/** A memory that holds this share of what it may is sent nothing. */
+const NEARLY_FULL = 0.94;
 
 /** A container may wish for this many of a source's entries at first, and a few more for each that it turns out to need. */
 const FULL_CREDIT = 1000;
@@ -36,18 +39,18 @@ interface Listening {
 export class Gifts {
   readonly #memory: Memory;
   readonly #lease: Lease;
-  readonly #maxBytes: number;
+  readonly #limits: RetentionLimits;
   readonly #unread: LRUCache<string, Gift>;
   readonly #listening = new Map<Shard, Listening>();
   /** By source. One that is not here is of no use to this container. */
   readonly #credit = new Map<string, number>();
 
-  constructor(memory: Memory, lease: Lease, maxBytes: number) {
+  constructor(memory: Memory, lease: Lease, limits: RetentionLimits) {
     this.#memory = memory;
     this.#lease = lease;
-    this.#maxBytes = maxBytes;
+    this.#limits = limits;
     this.#unread = new LRUCache({
-      maxSize: Math.ceil(SHARE_OF_MEMORY * maxBytes),
+      maxSize: Math.ceil(SHARE_OF_MEMORY * limits.maxBytes),
       sizeCalculation: ({ found }) => 2 * found.body.length + GIFT_OVERHEAD_BYTES,
     });
   }
@@ -74,7 +77,9 @@ export class Gifts {
 
   /** Gives way to what memory holds. */
   makeRoom(): void {
-    while (this.#unread.size > 0 && this.bytes + this.#memory.retention.bytes > this.#maxBytes) this.#unread.pop();
+    const { maxBytes, maxItems } = this.#limits;
+    const roomInBytes = maxBytes - this.#memory.retention.bytes;
+    while (this.bytes > Math.max(0, roomInBytes) || this.#unread.size > maxItems) this.#unread.pop();
   }
 
   /** What a busy container's next call to `shard` asks for. */
@@ -116,7 +121,9 @@ export class Gifts {
     if (held && now < this.#memory.check(held).aloneUntil) return false;
     const gift = this.#unread.peek(digest);
     if (gift && !this.#lease.hasDropped([digest], gift.reply.drops)) return false;
-    return retention.bytes < (1 - SHARE_OF_MEMORY / 4) * this.#maxBytes;
+    const { maxBytes, maxItems } = this.#limits;
+    const hasPlace = held !== undefined || retention.items + this.#unread.size < NEARLY_FULL * maxItems;
+    return hasPlace && retention.bytes < NEARLY_FULL * maxBytes;
   }
 
   #listeningTo(shard: Shard): Listening {

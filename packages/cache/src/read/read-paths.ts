@@ -39,7 +39,7 @@ export class ReadPaths {
   constructor(parts: Parts) {
     this.#parts = parts;
     this.memory = new Memory(parts.settings.memory);
-    this.gifts = new Gifts(this.memory, parts.shards.lease, parts.settings.memory.maxBytes);
+    this.gifts = new Gifts(this.memory, parts.shards.lease, parts.settings.memory);
     parts.shards.lease.followers.add(this.memory);
   }
 
