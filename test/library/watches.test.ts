@@ -1,5 +1,6 @@
 import { GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test, vi } from "vitest";
+import { systemRuntime } from "../../packages/cache/src/runtime.ts";
 import {
   createControlledWorld,
   createWorld,
@@ -79,9 +80,9 @@ describe("a write waits only for a key that is watched", () => {
     await writer.put(key, { wait: false });
     freeze(63_000);
     await writer.put(key, { wait: false });
-    const timers = vi.spyOn(globalThis, "setTimeout").mockImplementationOnce(() => undefined);
+    const timers = vi.spyOn(systemRuntime, "after").mockImplementationOnce(() => () => {});
     writer.cache.settled();
-    expect(timers.mock.calls[0][1]).toBeGreaterThan(110_000);
+    expect(timers.mock.calls[0][0]).toBeGreaterThan(110_000);
     expect(writer.cache.events).toContainEqual({ type: "settings-mismatch", leaseMs: 120_000, trustMs: 2000 });
   });
 

@@ -12,7 +12,7 @@ export type App = ReturnType<ReturnType<typeof unstaleApp>>;
 export type Deploy = (cloud: Cloud, container: Container) => App;
 
 /** A table, an attached client and some loaders, which between them use every way to cache and to invalidate. */
-export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) {
+export function unstaleApp({ Cache, cachingEngine, LazyPort, resolveSettings, date }: Library) {
   return (cloud: Cloud, container: Container) => {
     const { world, scenario, history } = cloud;
     date.now = () => (Container.active ?? container).runtime.wallMs();
@@ -34,7 +34,7 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
         world.trace?.(`${container.name}: ${event.type}${detail}`);
       },
     });
-    const cache = new Cache(settings, {
+    const engine = cachingEngine(settings, {
       runtime: container.runtime,
       redis: (cloud.healed ? scenario.shardLists.at(-1) : world.chance.pick(scenario.shardLists)).map((server) =>
         cloud.redisPort(container, server),
@@ -42,6 +42,7 @@ export function unstaleApp({ Cache, LazyPort, resolveSettings, date }: Library) 
       dynamo: new LazyPort(async () => cloud.dynamoPort(container)),
       queue: new LazyPort(async () => cloud.queuePort(container)),
     });
+    const cache = new Cache(engine);
 
     const policy = {
       ttl: `${scenario.ttlMs}ms`,

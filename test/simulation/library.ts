@@ -7,6 +7,7 @@ import { ownRoute } from "./attached.ts";
 import { applyEdit, type Edit, librarySources, SOURCE } from "./edits.ts";
 
 export type Library = Pick<typeof import("../../packages/cache/src/cache.ts"), "Cache"> &
+  Pick<typeof import("../../packages/cache/src/engine.ts"), "cachingEngine"> &
   Pick<typeof import("../../packages/cache/src/settings.ts"), "resolveSettings"> &
   Pick<typeof import("../../packages/cache/src/dynamo/ports.ts"), "LazyPort"> & {
     /** What `Date.now` means to the library and to @upstash/ratelimit. */
@@ -30,7 +31,7 @@ export async function loadLibrary(edit?: Edit): Promise<Library> {
   await ownRoute();
   const { outputFiles } = await build({
     stdin: {
-      contents: ["cache", "settings", "dynamo/ports"].map((name) => `export * from "./${name}.ts";`).join(""),
+      contents: ["cache", "engine", "settings", "dynamo/ports"].map((name) => `export * from "./${name}.ts";`).join(""),
       resolveDir: SOURCE,
     },
     bundle: true,

@@ -1,72 +1,44 @@
-import { type AuditOptions, type AuditResult, auditHandler } from "./admin/handler.ts";
-import { type AttachableClient, Attachments, type AttachOptions } from "./attach/attach.ts";
+import { type AuditOptions, type AuditResult, auditTermsOf } from "./admin/handler.ts";
+import type { AttachableClient, AttachOptions } from "./attach/attach.ts";
 import { checkOptions } from "./checks.ts";
 import { CLUSTER_SHARDS } from "./coherence/names.ts";
 import type { CounterContext } from "./counter/context.ts";
 import { Counter } from "./counter/counter.ts";
 import type { CounterOptions } from "./counter/types.ts";
-import { filterHandler } from "./handlers/filter.ts";
+import { disabledEngine } from "./disabled/engine.ts";
+import { cachingEngine, type Engine, type Stats } from "./engine.ts";
 import type { BatchHandler, QueueRecord, ScheduleHandler, StreamRecord } from "./handlers/lambda.ts";
-import { retryHandler } from "./handlers/retry.ts";
-import { streamHandler } from "./handlers/stream.ts";
 import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
 import { GetOrSet, type GetOrSetOptions } from "./loader/get-or-set.ts";
 import type { LoadContext } from "./loader/load-call.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
 import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
-import { assemble, awsPorts, type Ports } from "./parts.ts";
+import { awsPorts } from "./parts.ts";
 import { checkTags } from "./read/policy.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "./read/view.ts";
 import { connectRedis } from "./redis/connect.ts";
 import { systemRuntime } from "./runtime.ts";
-import { type CacheOptions, resolveSettings, type Settings } from "./settings.ts";
+import { type CacheOptions, isEnabled, resolveSettings } from "./settings.ts";
 import { Keys } from "./table/keys.ts";
 import type { RebuildResult } from "./table/rebuild-filter.ts";
 import { Store } from "./table/store.ts";
 import { Table, type TableOptions } from "./table/table.ts";
 import { supportTable } from "./wiring.ts";
 
-/** Counts since this container started. */
-export interface Stats {
-  /** Reads, by who answered. */
-  readonly memory: number;
-  readonly redis: number;
-  readonly origin: number;
-  readonly filter: number;
-  /** Those of them that needed no round trip. */
-  readonly withoutRoundTrip: number;
-  /** Those from memory that Redis had to confirm first. */
-  readonly confirmed: number;
-  /** Those that were answered under `staleIfError`. */
-  readonly stale: number;
-  /** Keys loaded from the origin. Reads that share a load count once. */
-  readonly loads: number;
-  /** Writes and invalidations, a batch as one, and those of them that had to wait for other containers. */
-  readonly writes: number;
-  readonly writesWaited: number;
-  /** What memory holds now. */
-  readonly memoryItems: number;
-  readonly memoryBytes: number;
-  /** Whether this container has stopped asking Redis, or one of its shards, after a failure. */
-  readonly breakerOpen: boolean;
-  /** How much longer watched values may answer without asking Redis. */
-  readonly leaseLeftMs: number;
-}
+export type { Stats };
 
-type Parts = ReturnType<typeof assemble>;
+type Parts = Engine["parts"];
 
 const NO_OPTIONS = {};
 
 export class Cache {
   readonly #parts: Parts;
-  readonly #ports: Ports;
-  readonly #attachments: Attachments;
+  readonly #engine: Engine;
   #getOrSet: GetOrSet | undefined;
 
-  constructor(settings: Settings, ports: Ports) {
-    this.#parts = assemble(settings, ports);
-    this.#ports = ports;
-    this.#attachments = new Attachments(this.#parts, ports.dynamo);
+  constructor(engine: Engine) {
+    this.#parts = engine.parts;
+    this.#engine = engine;
   }
 
   get namespace(): string {
@@ -106,7 +78,7 @@ export class Cache {
 
   /** Caches what an AWS SDK client reads from these tables, and invalidates what it writes. Returns the client. */
   attach<Client extends AttachableClient>(client: Client, options: AttachOptions): Client {
-    this.#attachments.attach(client, options);
+    this.#engine.attach(client, options);
     return client;
   }
 
@@ -147,53 +119,32 @@ export class Cache {
   }
 
   stats(): Stats {
-    const { clock, readPaths, invalidator, shards, settings } = this.#parts;
-    const { counts, memory, gifts } = readPaths;
-    // Metrics call this on every invocation, and a spread would cost more than all the rest.
-    return {
-      memory: counts.memory,
-      redis: counts.redis,
-      origin: counts.origin,
-      filter: counts.filter,
-      withoutRoundTrip: counts.memory + counts.redis + counts.origin + counts.filter - counts.withRoundTrip,
-      confirmed: counts.confirmed,
-      stale: counts.stale,
-      loads: counts.loads,
-      writes: invalidator.counts.writes,
-      writesWaited: invalidator.counts.writesWaited,
-      memoryItems: memory.retention.items,
-      memoryBytes: memory.retention.bytes + gifts.bytes,
-      breakerOpen: shards.all.some(({ connection }) => connection.breaker.isOpen),
-      leaseLeftMs: Math.max(0, shards.lease.syncedAt + settings.leaseMs - clock.now()),
-    };
+    return this.#engine.stats();
   }
 
   /** The Lambda handler for DynamoDB streams. */
   streamHandler(): BatchHandler<StreamRecord> {
-    return streamHandler(this.#parts);
+    return this.#engine.streamHandler();
   }
 
   /** The Lambda handler for the retry queue. */
   retryHandler(): BatchHandler<QueueRecord> {
-    return retryHandler(this.#parts);
+    return this.#engine.retryHandler();
   }
 
   /** The scheduled Lambda handler that rebuilds Bloom filters. */
   filterHandler(): ScheduleHandler<Record<string, RebuildResult>> {
-    return filterHandler(this.#parts);
+    return this.#engine.filterHandler();
   }
 
   /** The scheduled Lambda handler that compares cached entries with their tables, and repairs those that differ. */
   auditHandler(options?: AuditOptions): ScheduleHandler<Record<string, AuditResult>> {
-    return auditHandler(this.#parts, options);
+    return this.#engine.auditHandler(auditTermsOf(options));
   }
 
   /** Detaches from every client, and closes the connections that the cache made itself. A process can exit without it. */
-  async close(): Promise<void> {
-    const { dynamo, queue } = this.#ports;
-    this.#attachments.close();
-    for (const { connection } of this.#parts.shards.all) connection.close();
-    await Promise.all([dynamo.close(), queue.close()]);
+  close(): Promise<void> {
+    return this.#engine.close();
   }
 }
 
@@ -212,10 +163,10 @@ function counterContextOf(parts: Parts): CounterContext {
 
 /** Make one for each process, outside the handler, so that its memory outlives the invocation. */
 export function createCache(options: CacheOptions = {}): Cache {
-  const settings = resolveSettings(options);
-  return new Cache(settings, {
-    runtime: systemRuntime,
-    redis: connectRedis(options.redis, settings.controlTable ? CLUSTER_SHARDS : 1),
-    ...awsPorts(options),
-  });
+  const enabled = isEnabled(options);
+  const settings = resolveSettings(options, enabled ? undefined : "disabled");
+  const ports = { runtime: systemRuntime, ...awsPorts(options) };
+  if (!enabled) return new Cache(disabledEngine(settings, ports));
+  const redis = connectRedis(options.redis, settings.controlTable ? CLUSTER_SHARDS : 1);
+  return new Cache(cachingEngine(settings, { ...ports, redis }));
 }

@@ -1,3 +1,4 @@
+import { check } from "./checks.ts";
 import { Clock } from "./clock.ts";
 import { Invalidator } from "./coherence/invalidator.ts";
 import { Queue } from "./coherence/queue.ts";
@@ -12,6 +13,8 @@ import { ReadPaths } from "./read/read-paths.ts";
 import type { RedisPort } from "./redis/port.ts";
 import type { Runtime } from "./runtime.ts";
 import type { CacheOptions, Settings } from "./settings.ts";
+import { expectNoWrites } from "./table/overtaking.ts";
+import type { RebuildFilter } from "./table/rebuild-filter.ts";
 import { TableRegistry } from "./table/registry.ts";
 
 /** Everything outside the process. The simulation passes its own. */
@@ -66,9 +69,31 @@ export function assemble(settings: Settings, ports: Ports) {
     return loadingLocks;
   }
 
+  function needControlTable(reason: string): void {
+    check(settings.controlTable, `${reason}; set UNSTALE_CONTROL_TABLE, or pass \`controlTable\``);
+  }
+
+  const rebuildFilter: RebuildFilter = async (table, options) =>
+    (await import("./table/rebuild-filter.ts")).rebuildFilter({ shards, dynamo, clock, runtime }, table, options);
+
   const readPaths = new ReadPaths({ shards, queue, clock, runtime, settings, budgetFor });
   const reloadPinned = readPaths.reloadPinned.bind(readPaths);
   const invalidator = new Invalidator({ shards, queue, clock, runtime, settings, reloadPinned });
   const tables = new TableRegistry();
-  return { settings, runtime, clock, dynamo, queue, shards, readPaths, invalidator, tables, limiter, locks };
+  return {
+    settings,
+    runtime,
+    clock,
+    dynamo,
+    queue,
+    shards,
+    readPaths,
+    invalidator,
+    tables,
+    limiter,
+    locks,
+    needControlTable,
+    rebuildFilter,
+    expectNoWrites: (tableName: string, ids: readonly string[]) => expectNoWrites(shards, tableName, ids),
+  };
 }

@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 // The global is a getter, which costs a tenth of a memory hit.
 import { performance } from "node:perf_hooks";
+// A test's fake timers replace the globals. With them a write would wait for ever, as the clock above stays real.
+import { clearImmediate, clearTimeout, setImmediate, setTimeout } from "node:timers";
 
 export interface TimerOptions {
   /** The process may exit while it runs. */

@@ -2,12 +2,14 @@ import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import type { SQSClient } from "@aws-sdk/client-sqs";
 import { check, checkOptions, type OptionNames, positiveInteger } from "./checks.ts";
 import { type Duration, positiveDuration } from "./duration.ts";
-import { fromEnvironment } from "./environment.ts";
+import { fromEnvironment, OR_DISABLE } from "./environment.ts";
 import { type CacheEvent, type Emit, warnOfTrouble } from "./events.ts";
 import type { RedisOption } from "./redis/connect.ts";
 import { maxNamespaceLength } from "./wiring.ts";
 
 export interface CacheOptions {
+  /** With `false` nothing is cached or invalidated, and no setting or Redis is needed. Default: `UNSTALE_ENABLED`, or true. */
+  enabled?: boolean;
   /** Prefixes all that the cache keeps in Redis and the control table. Default: `UNSTALE_NAMESPACE`. */
   namespace?: string;
   /** Upstash's address, an ioredis or node-redis client, or a list of them as shards. Default: `UPSTASH_REDIS_REST_URL` and `UPSTASH_REDIS_REST_TOKEN`. */
@@ -38,6 +40,7 @@ export interface CacheOptions {
 }
 
 const CACHE_OPTIONS: OptionNames<CacheOptions> = {
+  enabled: true,
   namespace: true,
   redis: true,
   dynamo: true,
@@ -70,11 +73,30 @@ export interface Settings {
 
 const MAX_QUEUE_DELAY_SECONDS = 900;
 
-export function resolveSettings(options: CacheOptions): Settings {
+/** A missing setting never disables the cache: its writes would invalidate nothing, and other containers go stale. */
+export function isEnabled(options: CacheOptions): boolean {
+  const given = options?.enabled;
+  if (given !== undefined) {
+    check(
+      typeof given === "boolean",
+      `enabled must be true or false; got ${given === null ? given : `a ${typeof given}`}`,
+    );
+    return given;
+  }
+  const text = fromEnvironment("UNSTALE_ENABLED") ?? "true";
+  const isOn = /^(true|1|yes|on)$/i.test(text);
+  check(isOn || /^(false|0|no|off)$/i.test(text), `UNSTALE_ENABLED must be true or false; got ${JSON.stringify(text)}`);
+  return isOn;
+}
+
+export function resolveSettings(options: CacheOptions, defaultNamespace?: string): Settings {
   checkOptions(options, CACHE_OPTIONS, "createCache");
   checkOptions(options.memory ?? {}, { maxItems: true, maxBytes: true }, "memory");
-  const namespace = options.namespace ?? fromEnvironment("UNSTALE_NAMESPACE");
-  check(namespace, "set UNSTALE_NAMESPACE, or pass `namespace`: a name that no other app or stage uses in this Redis");
+  const namespace = options.namespace ?? fromEnvironment("UNSTALE_NAMESPACE") ?? defaultNamespace;
+  check(
+    namespace,
+    `set UNSTALE_NAMESPACE, or pass \`namespace\`: a name that no other app or stage uses in this Redis${OR_DISABLE}`,
+  );
   check(
     /^[\w.:/-]+$/.test(namespace) && namespace.length <= maxNamespaceLength,
     `namespace must be 1 to ${maxNamespaceLength} letters, digits, ".", "_", "-", ":" or "/"`,

@@ -18,15 +18,25 @@ export interface AuditOptions {
   recheckAfter?: Duration;
 }
 
+/** The options, checked. */
+export interface AuditTerms {
+  readonly sample: number;
+  readonly recheckMs: number;
+}
+
+export function auditTermsOf(options: AuditOptions = {}): AuditTerms {
+  checkOptions(options, { sample: true, recheckAfter: true }, "auditHandler");
+  return {
+    sample: positiveInteger(options.sample ?? auditDefaults.sample, "sample"),
+    recheckMs: positiveDuration(options.recheckAfter ?? auditDefaults.recheckAfter, "recheckAfter"),
+  };
+}
+
 /** Audits every registered or attached table. Run it on a schedule; each run goes on where the last one stopped. */
 export function auditHandler(
   parts: AuditParts,
-  options: AuditOptions = {},
+  { sample, recheckMs }: AuditTerms,
 ): ScheduleHandler<Record<string, AuditResult>> {
-  checkOptions(options, { sample: true, recheckAfter: true }, "auditHandler");
-  const sample = positiveInteger(options.sample ?? auditDefaults.sample, "sample");
-  const recheckMs = positiveDuration(options.recheckAfter ?? auditDefaults.recheckAfter, "recheckAfter");
-
   return async (_event, context) => {
     const { auditTable } = await import("./audit.ts");
     const remainingMs = context?.getRemainingTimeInMillis() ?? 1000 * auditSchedule.timeoutSeconds;

@@ -45,7 +45,24 @@ function connect(client: Client, link: Link): void {
   Reflect.deleteProperty(client, "handlers");
 }
 
-type Parts = AttachedTableParts & InterceptorParts & PlacesParts;
+/** Checks a call of `attach`, and gives what it says of each table. */
+export function attachmentsOf(given: AttachableClient, options: AttachOptions): Attachment[] {
+  const client = given as unknown as Client;
+  check(
+    client?.config?.serviceId === "DynamoDB" && client.middlewareStack,
+    "attach takes a DynamoDBClient or a DynamoDBDocumentClient of the AWS SDK for JavaScript v3",
+  );
+  checkOptions(options ?? {}, ATTACH_OPTIONS, "attach");
+  const named = Object.entries(options?.tables ?? {});
+  check(
+    named.length > 0 && !Array.isArray(options.tables),
+    'attach needs the tables to cache, such as { tables: { orders: { key: ["pk", "sk"] } } }',
+  );
+  const shared = { wait: options.wait !== false, anyCredentials: options.anyCredentials === true };
+  return named.map(([address, own]) => ({ address, options: own, ...shared }));
+}
+
+type Parts = AttachedTableParts & InterceptorParts & PlacesParts & { needControlTable(reason: string): void };
 
 /** The clients that one cache is attached to. */
 export class Attachments {
@@ -65,22 +82,11 @@ export class Attachments {
     const client = given as unknown as Client;
     const { interceptors } = this.#link;
     check(interceptors, "this cache is closed; attach the client to a new one");
-    check(
-      client?.config?.serviceId === "DynamoDB" && client.middlewareStack,
-      "attach takes a DynamoDBClient or a DynamoDBDocumentClient of the AWS SDK for JavaScript v3",
+    const attachments = attachmentsOf(given, options);
+    this.#parts.needControlTable(
+      "attach needs a control table, so that a write can keep the cache right while Redis is unreachable",
     );
-    checkOptions(options ?? {}, ATTACH_OPTIONS, "attach");
-    const named = Object.entries(options?.tables ?? {});
-    check(
-      named.length > 0 && !Array.isArray(options.tables),
-      'attach needs the tables to cache, such as { tables: { orders: { key: ["pk", "sk"] } } }',
-    );
-    check(
-      this.#parts.settings.controlTable,
-      "attach needs a control table, so that a write can keep the cache right while Redis is unreachable; set UNSTALE_CONTROL_TABLE, or pass `controlTable`",
-    );
-    const shared = { wait: options.wait !== false, anyCredentials: options.anyCredentials === true };
-    const tables = named.map(([address, own]) => this.#tableFor({ address, options: own, ...shared }));
+    const tables = attachments.map((attachment) => this.#tableFor(attachment));
 
     let interceptor = interceptors.get(client.middlewareStack);
     if (!interceptor) {

@@ -2,8 +2,7 @@ import { keyDigest, sourceHash } from "../coherence/digests.ts";
 import type { LoadScope } from "../read/load-scope.ts";
 import type { Load, Loaded } from "../read/origin.ts";
 import type { ReadOptions } from "../read/policy.ts";
-import type { ReadPath } from "../read/read-path.ts";
-import type { ReadPaths } from "../read/read-paths.ts";
+import type { Reader, Readers } from "../read/reader.ts";
 import type { Attempt } from "./attempt.ts";
 import { withoutPlace } from "./places.ts";
 
@@ -18,13 +17,13 @@ export interface AttachedOrigin<Value> {
 }
 
 export interface AttachedSourceParts {
-  readonly readPaths: Pick<ReadPaths, "open">;
+  readonly readPaths: Pick<Readers, "open">;
   readonly settings: { readonly tableTimeoutMs: number };
 }
 
 /** The read path, for callers that bring their own way to DynamoDB: a miss is loaded by the attempt that met it. */
 export class AttachedSource<Value> {
-  readonly #path: ReadPath<Value>;
+  readonly #path: Reader<Value>;
   readonly #origin: AttachedOrigin<Value>;
 
   constructor(

@@ -2,7 +2,7 @@ import { check, checkOptions, type OptionNames } from "../checks.ts";
 import type { Duration } from "../duration.ts";
 import type { Recipe } from "../read/miss.ts";
 import type { ReadOptions } from "../read/policy.ts";
-import type { ReadPath } from "../read/read-path.ts";
+import type { Reader } from "../read/reader.ts";
 import type { WriteOptions } from "../read/view.ts";
 import { decodeValue } from "./codec.ts";
 import { type Answer, callLoad, checkKey, type LoadContext, loadedBy, timeoutOf } from "./load-call.ts";
@@ -55,7 +55,7 @@ function haveSameOptions(kept: Options, given: Options): boolean {
 /** A loader that needs no declaring: each call brings its own load function and options. */
 export class GetOrSet {
   readonly #parts: LoaderParts;
-  readonly #path: ReadPath<unknown>;
+  readonly #path: Reader<unknown>;
 
   constructor(parts: LoaderParts) {
     this.#parts = parts;

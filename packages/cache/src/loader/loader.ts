@@ -5,7 +5,7 @@ import type { Invalidator } from "../coherence/invalidator.ts";
 import type { Duration } from "../duration.ts";
 import type { Origin } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
-import type { ReadPaths } from "../read/read-paths.ts";
+import type { Readers } from "../read/reader.ts";
 import { View, WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { decodeValue } from "./codec.ts";
 import { type Answer, callLoad, checkKey, type LoadContext, loadedBy, timeoutOf } from "./load-call.ts";
@@ -27,7 +27,7 @@ export interface LoaderOptions<Key extends string, Value> extends ReadOptions<No
 }
 
 export interface LoaderParts {
-  readonly readPaths: Pick<ReadPaths, "open" | "policyFor">;
+  readonly readPaths: Readers;
   readonly invalidator: Pick<Invalidator, "publish">;
   readonly clock: Clock;
 }

@@ -1,7 +1,8 @@
 import { checkOptions, type OptionNames } from "../checks.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Reading } from "./origin.ts";
-import type { ReadPath, WarmOptions } from "./read-path.ts";
+import type { WarmOptions } from "./read-path.ts";
+import type { Reader } from "./reader.ts";
 
 export interface WriteOptions {
   /** With `false` the call never waits for other containers. They see it by the time `cache.settled()` resolves. */
@@ -12,9 +13,9 @@ export const WRITE_OPTIONS: OptionNames<WriteOptions> = { wait: true };
 
 /** What tables and loaders both offer. Values are frozen, since readers share them. */
 export abstract class View<Key, Value> {
-  protected readonly path: ReadPath<Value>;
+  protected readonly path: Reader<Value>;
 
-  constructor(path: ReadPath<Value>) {
+  constructor(path: Reader<Value>) {
     this.path = path;
   }
 

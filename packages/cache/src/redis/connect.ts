@@ -1,5 +1,5 @@
 import { check, checkOptions } from "../checks.ts";
-import { fromEnvironment } from "../environment.ts";
+import { fromEnvironment, OR_DISABLE } from "../environment.ts";
 import { maxShards } from "../wiring.ts";
 import type { RedisPort } from "./port.ts";
 import { type IoredisClient, isCluster, type NodeRedisClient, tcp } from "./tcp.ts";
@@ -21,8 +21,8 @@ function connectOne(option: OneRedis): RedisPort {
   }
   checkOptions(option, { url: true, token: true }, "redis");
   const [url, token] = [option.url?.trim(), option.token?.trim()];
-  check(url, "set UPSTASH_REDIS_REST_URL, or pass `redis: { url, token }`");
-  check(token, "set UPSTASH_REDIS_REST_TOKEN, or pass `redis: { url, token }`");
+  check(url, `set UPSTASH_REDIS_REST_URL, or pass \`redis: { url, token }\`${OR_DISABLE}`);
+  check(token, `set UPSTASH_REDIS_REST_TOKEN, or pass \`redis: { url, token }\`${OR_DISABLE}`);
   check(
     /^https?:/i.test(url) && URL.canParse(url),
     "UPSTASH_REDIS_REST_URL (or redis.url) must be the database's REST address, which starts with https://",

@@ -45,6 +45,12 @@ interface RebuildOptions {
   readonly limitMs: number;
 }
 
+/** `rebuildFilter`, bound to a cache's parts. */
+export type RebuildFilter = (
+  table: Pick<RegisteredTable, "name" | "keys">,
+  options: RebuildOptions,
+) => Promise<RebuildResult>;
+
 /** The id after which a segment's scan goes on; true before it starts, and false once it has ended. */
 type Cursor = string | boolean;
 

@@ -7,7 +7,7 @@ import { andThen } from "../eventually.ts";
 import { type LockOptions, type LockTimes, lockTimesOf } from "../locks/options.ts";
 import type { Load } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
-import type { ReadPaths } from "../read/read-paths.ts";
+import type { Readers } from "../read/reader.ts";
 import { View, WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import type { Settings } from "../settings.ts";
 import { toDocument } from "./attributes.ts";
@@ -15,7 +15,7 @@ import { invalidationOf, invalidationOfAll, sourceOfTable, type TableShape } fro
 import { type IndexOptions, indexesOf } from "./indexes.ts";
 import { Keys, nameInId } from "./keys.ts";
 import { decodeItem, decodePlain, encodeItem } from "./payload.ts";
-import type { RebuildParts, RebuildResult } from "./rebuild-filter.ts";
+import type { RebuildFilter, RebuildResult } from "./rebuild-filter.ts";
 import type { TableRegistry } from "./registry.ts";
 import { conform } from "./schema.ts";
 import { Store } from "./store.ts";
@@ -69,11 +69,14 @@ const TABLE_OPTIONS: OptionNames<TableOptions<never, never, never>> = {
   lock: true,
 };
 
-export interface TableParts extends Omit<WriterParts, "store" | "shards">, Pick<RebuildParts, "shards"> {
+export interface TableParts extends Omit<WriterParts, "store"> {
   readonly dynamo: Dynamo;
   readonly tables: TableRegistry;
-  readonly readPaths: Pick<ReadPaths, "open">;
-  readonly settings: Pick<Settings, "controlTable" | "tableTimeoutMs">;
+  readonly readPaths: Pick<Readers, "open">;
+  readonly settings: Pick<Settings, "tableTimeoutMs">;
+  readonly rebuildFilter: RebuildFilter;
+  /** Throws `reason` if the cache needs a control table and has none. */
+  needControlTable(reason: string): void;
 }
 
 function filterRateOf({
@@ -88,12 +91,9 @@ function filterRateOf({
   return rate;
 }
 
-function lockTimesFor(
-  controlTable: string | undefined,
-  lock: boolean | LockOptions | undefined,
-): LockTimes | undefined {
+function lockTimesFor(parts: TableParts, lock: boolean | LockOptions | undefined): LockTimes | undefined {
   if (!lock) return undefined;
-  check(controlTable, "lock needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`");
+  parts.needControlTable("lock needs the control table");
   return lockTimesOf(lock === true ? {} : lock);
 }
 
@@ -113,7 +113,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const store = new Store(dynamo, name, keys);
     const filterRate = filterRateOf(options);
     check(!schema || schema["~standard"], "schema must be a Standard Schema, such as one from Zod, Valibot or ArkType");
-    const lock = lockTimesFor(settings.controlTable, options.lock);
+    const lock = lockTimesFor(parts, options.lock);
     const indexes = indexesOf(sourceHash(sourceOfTable(name)), options.indexes);
     const read: Load = async (ids, scopeFor) =>
       (await store.readMany(ids)).map((item, i) => {
@@ -208,9 +208,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const rate = this.#parts.tables.get(this.#name)?.filterRate;
     check(rate, `${this.#name} has no \`filter\` to rebuild`);
     const limitMs = options.timeLimit ? positiveDuration(options.timeLimit, "timeLimit") : Number.POSITIVE_INFINITY;
-    const { rebuildFilter } = await import("./rebuild-filter.ts");
-    return rebuildFilter(
-      this.#parts,
+    return this.#parts.rebuildFilter(
       { name: this.#name, keys: this.#keys },
       { rate, force: options.force ?? false, limitMs },
     );

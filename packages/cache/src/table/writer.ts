@@ -2,7 +2,6 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
 import { check, checkOptions, type OptionNames } from "../checks.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
-import type { Shards } from "../coherence/shards.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
@@ -14,7 +13,7 @@ import { batchPut } from "./batch-put.ts";
 import { type ItemChange, invalidationOf, needsImages } from "./changes.ts";
 import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
 import { Inspection } from "./inspection.ts";
-import { expectNoWrites } from "./overtaking.ts";
+import type { WasOvertaken } from "./overtaking.ts";
 import { fingerprintItem } from "./payload.ts";
 import type { TableRegistry } from "./registry.ts";
 import { applied, type Plan } from "./requests.ts";
@@ -44,7 +43,7 @@ const CONDITIONAL_OPTIONS: OptionNames<ConditionalWriteOptions<unknown>> = { ...
 export interface WriterParts extends TableAccess {
   readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
   readonly tables: Pick<TableRegistry, "get" | "shapeOf">;
-  readonly shards: Pick<Shards, "ownerOf">;
+  expectNoWrites(tableName: string, ids: readonly string[]): Promise<WasOvertaken>;
   readonly locks: () => Promise<Locks>;
 }
 
@@ -222,10 +221,10 @@ export class Writer<Stored, Item> {
    * check misses a write that is not invalidated yet. A global index, which lags, can bear that, and a tag cannot.
    */
   async #putInBatches(byId: ReadonlyMap<string, Attributes>): Promise<Outcome> {
-    const { store, tables, shards } = this.#parts;
+    const { store, tables, expectNoWrites } = this.#parts;
     const shape = tables.shapeOf(store.tableName, store.keys.names);
     const wantsImages = needsImages(shape) && !shape.tagsInvalidatedBy;
-    const wasOvertaken = wantsImages ? await expectNoWrites(shards, store.tableName, [...byId.keys()]) : undefined;
+    const wasOvertaken = wantsImages ? await expectNoWrites(store.tableName, [...byId.keys()]) : undefined;
     const items = [...byId.values()];
     const images = new Map<Attributes, Attributes[]>();
     const { written, error } = await batchPut(this.#parts, items, (item, before) => {
