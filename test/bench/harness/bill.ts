@@ -5,14 +5,17 @@ export interface Bill {
   readonly roundTrips: number;
   /** As Upstash counts them. */
   readonly commands: number;
+  /** With their HTTP headers. */
   readonly sentBytes: number;
+  readonly receivedBytes: number;
 }
 
 /** What `work` asks of Redis over REST. */
 export async function billOf({ bridge }: Services, work: () => unknown): Promise<Bill> {
   bridge.resetCounts();
   await work();
-  return { roundTrips: bridge.calls(), commands: bridge.billedCommands(), sentBytes: bridge.bytes().received };
+  const { received: sentBytes, sent: receivedBytes } = bridge.bytes();
+  return { roundTrips: bridge.calls(), commands: bridge.billedCommands(), sentBytes, receivedBytes };
 }
 
 /** The median of nine calls, which leaves out the renewal of trust that one call in a second makes. */
@@ -26,7 +29,12 @@ export async function usualBill(
     return billOf(services, () => work(turn));
   });
   const usual = (unit: keyof Bill) => median(bills.map((bill) => bill[unit]));
-  return { roundTrips: usual("roundTrips"), commands: usual("commands"), sentBytes: usual("sentBytes") };
+  return {
+    roundTrips: usual("roundTrips"),
+    commands: usual("commands"),
+    sentBytes: usual("sentBytes"),
+    receivedBytes: usual("receivedBytes"),
+  };
 }
 
 export const describeBill = ({ roundTrips, commands }: Bill): string =>

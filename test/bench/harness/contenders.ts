@@ -3,7 +3,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { Redis } from "ioredis";
 import { type Cache, type CacheOptions, createCache } from "unstale";
 import { cacheAside } from "../../../packages/demo/src/traffic/cache-aside.ts";
-import type { Catalog, Product } from "./catalog.ts";
+import { type Catalog, idsOf, type Product } from "./catalog.ts";
 import type { Link } from "./link.ts";
 
 // unstale's defaults, given to everyone.
@@ -84,7 +84,14 @@ async function unstaleLoader(setting: Setting) {
   };
 }
 
-async function bentocache(setting: Setting, { serialize }): Promise<Container> {
+/** Each value is built from twenty products, and holds the one that was asked for. */
+async function unstaleGetOrSet(setting: Setting): Promise<Container> {
+  const { cache, table, get, put } = await unstale(setting);
+  const others = idsOf(19).map((id) => ({ id }));
+  return { get: (id) => cache.getOrSet(id, () => table.getMany(others).then(() => get(id))), put };
+}
+
+async function bentocache(setting: Setting, { serialize }) {
   const { catalog, namespace, deadlines } = setting;
   const { BentoCache, bentostore } = await import("bentocache");
   const { memoryDriver } = await import("bentocache/drivers/memory");
@@ -105,8 +112,9 @@ async function bentocache(setting: Setting, { serialize }): Promise<Container> {
   await nextTurn();
   await subscriber.ping();
   return {
-    get: (key) => cache.getOrSet({ key, factory: () => catalog.get(key) }),
-    put: (product) => catalog.put(product).then(() => cache.delete({ key: product.id })),
+    cache,
+    get: (key: string) => cache.getOrSet({ key, factory: () => catalog.get(key) }),
+    put: (product: Product) => catalog.put(product).then(() => cache.delete({ key: product.id })),
   };
 }
 
@@ -157,6 +165,7 @@ async function byHand(setting: Setting, memoryTtlMs: number): Promise<Container>
 export const contenders = {
   unstale,
   "unstale, loader": unstaleLoader,
+  "unstale, getOrSet of 20 reads": unstaleGetOrSet,
   bentocache: (setting: Setting) => bentocache(setting, { serialize: true }),
   // Faster on a memory hit, but it throws once a value has come from Redis, so only that topic uses it.
   "bentocache, unserialised": (setting: Setting) => bentocache(setting, { serialize: false }),

@@ -10,6 +10,9 @@ export type FleetOptions = CatalogOptions & Pick<Setting, "deadlines" | "cacheOp
 
 type ContainerOf<N extends Name> = Awaited<ReturnType<(typeof contenders)[N]>>;
 
+const isRight = (product: Product | null | undefined, id: string, isFresh: ReturnType<Checker["beginRead"]>) =>
+  product?.id === id && isFresh(product.version ? String(product.version) : undefined);
+
 /** One contender's containers, on a table and a namespace of their own. It judges the reads that go through it. */
 export class Fleet<N extends Name = Name> implements AsyncDisposable {
   staleReads = 0;
@@ -42,7 +45,17 @@ export class Fleet<N extends Name = Name> implements AsyncDisposable {
     const startedAt = performance.now();
     const product = await container.get(id);
     const ms = performance.now() - startedAt;
-    if (product?.id !== id || !isFresh(product.version ? String(product.version) : undefined)) this.staleReads++;
+    if (!isRight(product, id, isFresh)) this.staleReads++;
+    return ms;
+  }
+
+  /** The same for one value that holds all of these products, in this order. */
+  async readTogether(ids: readonly string[], read: () => Promise<Product[]>): Promise<number> {
+    const checks = ids.map((id) => this.#checker.beginRead(id));
+    const startedAt = performance.now();
+    const products = await read();
+    const ms = performance.now() - startedAt;
+    if (!ids.every((id, i) => isRight(products[i], id, checks[i]))) this.staleReads++;
     return ms;
   }
 

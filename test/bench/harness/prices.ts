@@ -4,12 +4,16 @@ export const upstash = {
   command: 2e-6,
   freeGigabytes: 200,
   gigabyte: 0.03,
-  /** On pay-as-you-go and the smallest fixed plan. */
+  /** Known of pay-as-you-go and the smallest fixed plan, and assumed of the others. */
   commandsASecond: 10_000,
   fixedPlans: [
     { month: 10, gigabytes: 50 },
     { month: 20, gigabytes: 100 },
     { month: 100, gigabytes: 500 },
+    { month: 200, gigabytes: 1000 },
+    { month: 400, gigabytes: 5000 },
+    { month: 800, gigabytes: 10_000 },
+    { month: 1500, gigabytes: 20_000 },
   ],
 };
 

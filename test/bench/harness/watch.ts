@@ -1,18 +1,19 @@
 import type { Cache } from "unstale";
 
-const PATIENCE_MS = 10_000;
+const MOST_READS = 1000;
 
 interface Reader {
   readonly cache: Cache;
   get(id: string): Promise<unknown>;
 }
 
-/** Reads these products, as a busy container would, until memory answers all of them alone. */
+/** Reads each of these products again and again, until memory answers it alone. */
 export async function watch({ cache, get }: Reader, ids: readonly string[]): Promise<void> {
-  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; ) {
+  for (const id of ids) {
     const before = cache.stats().withoutRoundTrip;
-    await Promise.all(ids.map((id) => get(id)));
-    if (cache.stats().withoutRoundTrip - before === ids.length) return;
+    for (let reads = 0; cache.stats().withoutRoundTrip === before; reads++) {
+      if (reads === MOST_READS) throw new Error(`The container never came to answer ${id} from memory alone`);
+      await get(id);
+    }
   }
-  throw new Error("The container never came to answer from memory alone");
 }

@@ -34,11 +34,9 @@ export async function run({ direct }: Stage): Promise<Report> {
     const work = `unstale, ${figure(count)} products`;
     return goal(work, `at most ${MAX_TABLE_READS}`, figure(tableReads), tableReads <= MAX_TABLE_READS, stale);
   });
-  const theirs = await inTurn(LIBRARIES, async (name) => {
-    const { tableReads, stale } = await readAbsent(name, direct, 100_000);
-    return finding(name, figure(tableReads), stale);
-  });
+  const theirs = await inTurn(LIBRARIES, async (name) => (await readAbsent(name, direct, 100_000)).tableReads);
+  const best = finding("the best other library", figure(Math.min(...theirs)));
   return {
-    tables: [{ title: `Table reads for ${figure(ABSENT_IDS)} different absent ids`, rows: [...ours, ...theirs] }],
+    tables: [{ title: `Table reads for ${figure(ABSENT_IDS)} different absent ids`, rows: [...ours, best] }],
   };
 }

@@ -6,7 +6,7 @@ import { productsTable } from "../../../packages/functions/src/deployment.ts";
 import { productOf } from "../harness/catalog.ts";
 import { TRUST_MS } from "../harness/link.ts";
 import { inTurn, median, range } from "../harness/measure.ts";
-import { figure, finding, goal, type Report, times } from "../harness/report.ts";
+import { against, finding, goal, type Report } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
 import { buildHandlers } from "./bundle.ts";
 
@@ -85,20 +85,16 @@ export async function run({ services }: Stage): Promise<Report> {
 
   const medians = (starts: Awaited<ReturnType<typeof coldStart>>[]) => ({
     ms: median(starts.map(({ ms }) => ms)),
-    cpuMs: median(starts.map(({ cpuUs }) => cpuUs)) / 1000,
     stale: starts.filter(({ stale }) => stale).length,
   });
   const [cold, theirCold] = [0, 1].map((side) => medians(pairs.map((pair) => pair[side])));
   const idle = medians(afterIdle);
-  const against = (a: number, b: number, unit: string) => `${times(a / b)}: ${figure(a)} ${unit} against ${figure(b)}`;
   const half = (work: string, a: number, b: number, unit: string, stale: number) =>
     goal(work, "0.5×", against(a, b, unit), a <= b / 2, stale);
   const rows = [
     half("warm invocation on a memory hit, CPU", ours.cpuUs, theirs.cpuUs, "µs", ours.stale),
     half("cold start to a reply from Redis", cold.ms, theirCold.ms, "ms", cold.stale),
-    finding("the same, CPU", against(cold.cpuMs, theirCold.cpuMs, "ms"), cold.stale),
     finding("cold start in an idle stage, which renews trust", against(idle.ms, theirCold.ms, "ms"), idle.stale),
-    finding("Hono and bentocache, one read after a write", theirs.stale ? "stale" : "fresh", theirs.stale),
   ];
   return { tables: [{ title: "The product API against Hono, bentocache and the AWS SDK", rows }] };
 }

@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { idOf } from "../harness/catalog.ts";
-import { FIELD, type Name } from "../harness/contenders.ts";
+import { LIBRARIES, type Name } from "../harness/contenders.ts";
 import { Fleet } from "../harness/fleet.ts";
 import { LEASE_MS, type Link } from "../harness/link.ts";
 import { elapsedMs, inTurn, range } from "../harness/measure.ts";
-import { figure, goal, type Report, type Row } from "../harness/report.ts";
+import { figure, finding, goal, type Report, type Row } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
+import { watch } from "../harness/watch.ts";
 
 const [HOT, COLD] = [idOf(0), idOf(1)];
 const CONTAINERS = 20;
@@ -16,7 +17,7 @@ async function stampede(name: Name, link: Link, loadMs = 0, readOptions = {}) {
   const containers = await fleet.open(CONTAINERS);
   fleet.catalog.beforeReply = () => sleep(loadMs);
   await Promise.all(containers.flatMap((container) => range(CALLERS).map(() => fleet.read(container, HOT))));
-  return { setup: name, "table reads": fleet.catalog.keysRead, "stale reads": fleet.staleReads };
+  return { loads: fleet.catalog.keysRead, stale: fleet.staleReads };
 }
 
 async function failingLoader(link: Link): Promise<Row> {
@@ -25,7 +26,7 @@ async function failingLoader(link: Link): Promise<Row> {
   fleet.catalog.beforeReply = () => sleep(200).then(() => Promise.reject(new Error("the origin is down")));
   await Promise.allSettled(containers.map((container) => container.get(HOT)));
   const loads = fleet.catalog.keysRead;
-  return goal("the same, and the loader fails", "2 loads", `${loads}`, loads <= 2);
+  return goal("the load fails", "2 loads", `${loads}`, loads <= 2);
 }
 
 /** Each container reads the hot key every few milliseconds. Returns the slowest read. */
@@ -102,7 +103,7 @@ async function oneKeyFlood({ services, rest }: Stage): Promise<Row> {
   // Without the control table, whose one renewal a second is shared by all keys.
   await using fleet = new Fleet("unstale", rest, { cacheOptions: { controlTable: false } });
   const containers = await fleet.open(count);
-  await inTurn(containers, (container) => fleet.read(container, HOT));
+  await inTurn(containers, (container) => watch(container, [HOT]));
   services.bridge.resetCounts();
   const startedAt = performance.now();
   const read = async (container) => {
@@ -126,20 +127,15 @@ async function oneKeyFlood({ services, rest }: Stage): Promise<Row> {
 
 export async function run(stage: Stage): Promise<Report> {
   const { delayed } = stage;
-  const stampedes = await inTurn(FIELD, (name) => stampede(name, delayed));
+  const theirs = await inTurn(LIBRARIES, async (name) => (await stampede(name, delayed)).loads);
   const slow = await stampede("unstale", delayed, 1500, { maxWait: "5s" });
-  const oneLoad = (work: string, { "table reads": loads, "stale reads": stale }) =>
-    goal(work, "1 load", `${loads}`, loads === 1, stale);
+  const oneLoad = (work: string, { loads, stale }) => goal(work, "1 load", `${loads}`, loads === 1, stale);
   const rows = [
-    oneLoad(`${CONTAINERS} containers miss one key together`, stampedes[0]),
-    oneLoad("the same, and the load outlasts its claim", slow),
+    oneLoad(`${CONTAINERS} containers miss one key together`, await stampede("unstale", delayed)),
+    finding("the same, on the best other library", `${Math.min(...theirs)}`),
+    oneLoad("the load is slow", slow),
     ...(await inTurn([failingLoader, refresh, pinned, extended], (measure) => measure(delayed))),
     await oneKeyFlood(stage),
   ];
-  return {
-    tables: [
-      { title: "Hot keys", rows },
-      { title: `One cold key, ${CONTAINERS} containers with ${CALLERS} callers each`, rows: stampedes },
-    ],
-  };
+  return { tables: [{ title: "Hot keys", rows }] };
 }

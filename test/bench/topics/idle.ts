@@ -1,13 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { idsOf } from "../harness/catalog.ts";
-import { FIELD, type Name } from "../harness/contenders.ts";
+import type { Name } from "../harness/contenders.ts";
 import { Fleet } from "../harness/fleet.ts";
 import type { Link } from "../harness/link.ts";
 import { inTurn, mean, median, range } from "../harness/measure.ts";
-import type { Report } from "../harness/report.ts";
+import { formerly, goal, type Report, times } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
 
+const SETUPS: Name[] = ["unstale", "bentocache", "cache-aside by hand", "Redis alone", "table alone"];
 const SECONDS = 10;
+const FIRST_READ = `first read after ${SECONDS} s idle`;
 const CONTAINERS = 8;
 const ids = idsOf(20);
 
@@ -38,12 +40,12 @@ async function meanAt(perSecond: number, { fleet, containers: [writer, ...reader
 }
 
 export async function run({ delayed }: Stage): Promise<Report> {
-  const setups = await inTurn(FIELD, async (name) => ({
+  const setups = await inTurn(SETUPS, async (name) => ({
     name,
     at10: await warmed(name, delayed, 1 + CONTAINERS),
     at1: await warmed(name, delayed, 1 + CONTAINERS),
     // Each has a namespace to itself, so that nothing at all happens in its cache.
-    asleep: await Promise.all(range(5).map(() => warmed(name, delayed, 1))),
+    asleep: await Promise.all(range(9).map(() => warmed(name, delayed, 1))),
   }));
   const means = await Promise.all(setups.map(({ at10, at1 }) => Promise.all([meanAt(10, at10), meanAt(1, at1)])));
   const rows = await inTurn(setups.entries(), async ([i, { name, at10, at1, asleep }]) => {
@@ -57,9 +59,16 @@ export async function run({ delayed }: Stage): Promise<Report> {
       setup: name,
       "10 requests a second": means[i][0],
       "1 request a second": means[i][1],
-      [`first read after ${SECONDS} s idle`]: median(firstReads),
+      [FIRST_READ]: median(firstReads),
       "stale reads": stale,
     };
   });
-  return { tables: [{ title: "Milliseconds to read a product that the container holds", rows }] };
+  const share = Number(rows[0][FIRST_READ]) / Number(rows.at(-1)[FIRST_READ]);
+  const first = goal(FIRST_READ, "1.2× the table alone", times(share), share <= 1.2, rows[0]["stale reads"]);
+  return {
+    tables: [
+      { title: "An idle cache", rows: [formerly("2.6×", first)] },
+      { title: "Milliseconds to read a product that the container holds", rows },
+    ],
+  };
 }

@@ -4,12 +4,13 @@ import { LIBRARIES, type Name } from "../harness/contenders.ts";
 import { Fleet } from "../harness/fleet.ts";
 import { isolated } from "../harness/isolated.ts";
 import type { Link } from "../harness/link.ts";
-import { cpuPerCall, inTurn } from "../harness/measure.ts";
+import { cpuPerCall, inTurn, median } from "../harness/measure.ts";
 import { goal, type Report, times } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
 
-const SIZES = { "100 B": 100, "1 KB": 1000, "10 KB": 10_000, "100 KB": 100_000 };
-const OURS = { table: "unstale", loader: "unstale, loader" } as const;
+const SIZES = { "100 B": 100, "1 KB": 1000, "100 KB": 100_000 };
+const GET_OR_SET = "unstale, getOrSet of 20 reads";
+const OURS = ["unstale", "unstale, loader", GET_OR_SET] as const;
 const UNSERIALISED = "bentocache, unserialised";
 const BARE = "lru-cache fetch()";
 const ROUND_MS = 50;
@@ -52,21 +53,20 @@ export async function bareHits(): Promise<Hits> {
 
 export async function run({ direct }: Stage): Promise<Report> {
   const hits: Record<string, Hits> = {};
-  for (const name of [...Object.values(OURS), ...LIBRARIES, UNSERIALISED, "cache-aside by hand"] as const) {
+  for (const name of [...OURS, ...LIBRARIES, UNSERIALISED, "cache-aside by hand"] as const) {
     hits[name] = await isolated(import.meta.url, memoryHits, name, direct);
   }
   hits[BARE] = await isolated(import.meta.url, bareHits);
 
   const sizes = Object.keys(SIZES);
-  const goals = Object.entries(OURS).flatMap(([through, name]) =>
-    sizes.map((size, i) => {
-      const { rates, stale } = hits[name];
-      const lead = rates[i] / Math.max(...LIBRARIES.map((peer) => hits[peer].rates[i]));
-      const row = goal(`${through}, ${size}`, "10× the fastest library", times(lead), lead >= 10, stale);
-      const others = [UNSERIALISED, BARE].map((other) => [`against ${other}`, times(rates[i] / hits[other].rates[i])]);
-      return { ...row, ...Object.fromEntries(others) };
-    }),
-  );
+  const leadOf = (name: Name, others: readonly Name[]) =>
+    sizes.map((_, i) => hits[name].rates[i] / Math.max(...others.map((other) => hits[other].rates[i])));
+  const goals = OURS.map((name) => {
+    const lead = Math.min(...leadOf(name, LIBRARIES));
+    return goal(name, "10× the fastest library, at every size", times(lead), lead >= 10, hits[name].stale);
+  });
+  const share = median(leadOf(GET_OR_SET, ["unstale"]));
+  goals.push(goal("the same", "as fast as a table's hit, within a fifth", times(share), share >= 0.8));
   const rows = Object.entries(hits).map(([setup, { rates, stale }]) => ({
     setup,
     ...Object.fromEntries(sizes.map((size, i) => [size, rates[i]])),

@@ -3,8 +3,9 @@ import { idsOf } from "../harness/catalog.ts";
 import { FIELD, type Name } from "../harness/contenders.ts";
 import { Fleet } from "../harness/fleet.ts";
 import { inTurn, sum } from "../harness/measure.ts";
-import { goal, type Report } from "../harness/report.ts";
+import type { Report } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
+import { watch } from "../harness/watch.ts";
 
 const ids = idsOf(20);
 /** Long enough for any bus to deliver what it is going to. */
@@ -12,12 +13,12 @@ const SETTLE_MS = 200;
 
 /** Each leaves a reader and a writer as the race would. */
 const races = {
-  async "another container writes"({ fleet, reader, write }) {
-    await fleet.readAll(reader, ids);
+  async "another container writes"({ hold, write }) {
+    await hold();
     await write();
   },
-  async "it writes, then reads"({ fleet, reader, writer, write }) {
-    await fleet.readAll(reader, ids);
+  async "it writes, then reads"({ fleet, writer, hold, write }) {
+    await hold();
     await write();
     await fleet.readAll(writer, ids);
   },
@@ -34,8 +35,8 @@ const races = {
     written.resolve();
     await loading;
   },
-  async "a subscription drops during a write"({ fleet, reader, write, services }) {
-    await fleet.readAll(reader, ids);
+  async "a subscription drops during a write"({ hold, write, services }) {
+    await hold();
     await services.redis.command("CLIENT", "KILL", "TYPE", "pubsub");
     await write();
   },
@@ -44,7 +45,16 @@ const races = {
 async function staleAfter(race: (typeof races)[keyof typeof races], name: Name, { services, delayed }: Stage) {
   await using fleet = new Fleet(name, delayed);
   const [reader, writer] = await fleet.open(2);
-  await race({ fleet, reader, writer, services, write: () => Promise.all(ids.map((id) => fleet.write(writer, id))) });
+  // A watch is what lets unstale answer without asking, so that is when it could be stale.
+  const hold = () => (name === "unstale" ? watch(reader as never, ids) : fleet.readAll(reader, ids));
+  await race({
+    fleet,
+    reader,
+    writer,
+    hold,
+    services,
+    write: () => Promise.all(ids.map((id) => fleet.write(writer, id))),
+  });
   await sleep(SETTLE_MS);
   await fleet.readAll(reader, ids);
   return fleet.staleReads;
@@ -56,11 +66,9 @@ export async function run(stage: Stage): Promise<Report> {
     setup,
     ...Object.fromEntries(Object.keys(races).map((race, n) => [race, counts[i][n]])),
   }));
-  const stale = sum(counts[FIELD.indexOf("unstale")]);
+  const verdict = sum(counts[FIELD.indexOf("unstale")]) === 0 ? "met" : "MISSED";
+  const judged = rows.map((row) => (row.setup === "unstale" ? { ...row, verdict } : row));
   return {
-    tables: [
-      { title: "Races", rows: [goal("all of those below", "no stale read", `${stale} stale`, stale === 0, stale)] },
-      { title: `Stale reads of ${ids.length}, ${SETTLE_MS} ms after the writes returned`, rows },
-    ],
+    tables: [{ title: `Stale reads of ${ids.length}, ${SETTLE_MS} ms after the writes returned`, rows: judged }],
   };
 }

@@ -12,16 +12,12 @@ export async function run({ tracePaths }: Stage): Promise<Report> {
     percents: { unstale, LRU: lru, "W-TinyLFU": windowTinyLfu, "S3-FIFO": s3Fifo },
     lead: unstale - Math.max(lru, windowTinyLfu, s3Fifo),
   }));
-  const rows = ratios.map(({ workload, capacity, percents, lead }) => {
-    const result = `${lead < 0 ? "" : "+"}${lead.toFixed(1)}`;
-    const row = goal(
-      `${workload}, ${figure(capacity)} items`,
-      `-${MAX_POINTS_BELOW}`,
-      result,
-      lead >= -MAX_POINTS_BELOW,
-    );
-    return { ...row, ...percents };
+  const rows = [...Map.groupBy(ratios, ({ workload }) => workload)].map(([workload, sizes]) => {
+    const leads = sizes.map(({ lead }) => lead);
+    const result = leads.map((lead) => `${lead < 0 ? "" : "+"}${lead.toFixed(1)}`).join(", ");
+    return goal(workload, `-${MAX_POINTS_BELOW}`, result, Math.min(...leads) >= -MAX_POINTS_BELOW);
   });
+  const capacities = [...new Set(ratios.map(({ capacity }) => figure(capacity)))].join("; ");
   const charted = ratios.filter(({ capacity }) => capacity === CHARTED_CAPACITY);
   const policies = Object.keys(charted[0].percents);
   const chart = {
@@ -32,7 +28,7 @@ export async function run({ tracePaths }: Stage): Promise<Report> {
     series: Object.fromEntries(policies.map((name) => [name, charted.map(({ percents }) => percents[name])])),
   };
   return {
-    tables: [{ title: "Hit ratios in per cent, and points above the best other policy", rows }],
+    tables: [{ title: `Points of hit ratio above the best other policy, with room for ${capacities} items`, rows }],
     charts: [chart],
   };
 }

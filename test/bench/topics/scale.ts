@@ -7,6 +7,7 @@ import { cpuPerCall, cpuUs, heapBytes, inTurn, range } from "../harness/measure.
 import { redisCpuUs } from "../harness/redis-cpu.ts";
 import { figure, goal, type Report, times } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
+import { watch } from "../harness/watch.ts";
 
 const SMALL = { keys: 2000, containers: 4, writesALease: 1 };
 const FACTOR = 10;
@@ -38,16 +39,19 @@ async function costsAt(link: Link, factor: number) {
   const [holder, writer, ...containers] = await fleet.open(2 + count);
   const ids = idsOf(keys);
   await hold(holder, ids);
+  await watch(holder, ids);
   const memoryHit = await cpuPerCall((i) => holder.get(ids[i % keys]), 50);
 
-  // A round stands for a lease: some writes, then one Redis hit in each container, whose reply carries them.
+  const written = idsOf(writes, keys);
+  await watch(holder, written);
+  await inTurn(containers, (container) => watch(container, [idOf(-1)]));
+
+  // A round stands for a lease: some watched writes, then one Redis hit in each container, whose reply carries them.
   const spent = { write: 0, hit: 0 };
   const rounds = CALLS / count;
   const inRedis = await redisCpuUs(link, async () => {
     for (const round of range(rounds)) {
-      spent.write += await cpuUs(() =>
-        inTurn(idsOf(writes, keys + round * writes), (id) => writer.table.put({ id, version: 1 }, { wait: false })),
-      );
+      spent.write += await cpuUs(() => inTurn(written, (id) => writer.table.put({ id, version: 1 }, { wait: false })));
       spent.hit += await cpuUs(() => inTurn(containers, (container) => fleet.read(container, idOf(round))));
     }
   });
@@ -107,13 +111,13 @@ export async function run({ direct }: Stage): Promise<Report> {
     const result = `${times(after / before)}: from ${figure(before)} to ${figure(after)}`;
     return goal(work, `flat: within ${times(FLAT)}`, result, after <= FLAT * before, small.stale + large.stale);
   });
-  for (const shape of Object.keys(shapes)) {
-    const heaps = await inTurn(["table", "loader"] as const, (through) =>
+  const heaps = await inTurn(Object.keys(shapes), (shape) =>
+    inTurn(["table", "loader"] as const, (through) =>
       isolated(import.meta.url, heapAfterFlood, direct, through, shape),
-    );
-    const share = Math.max(...heaps) / MAX_BYTES;
-    rows.push(goal(`heap after a flood of ${shape}`, "within `maxBytes`", `${times(share)} \`maxBytes\``, share <= 1));
-  }
+    ),
+  );
+  const share = Math.max(...heaps.flat()) / MAX_BYTES;
+  rows.push(goal("heap after a flood, of the worst shape", "within `maxBytes`", times(share), share <= 1));
   const title = `Ten times ${figure(SMALL.keys)} keys, ${SMALL.containers} containers and ${SMALL.writesALease} write a lease`;
   return { tables: [{ title, rows }] };
 }

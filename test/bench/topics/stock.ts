@@ -3,7 +3,7 @@ import { stockTable } from "../../../packages/functions/src/deployment.ts";
 import { usualBill } from "../harness/bill.ts";
 import { LATENCY } from "../harness/link.ts";
 import { elapsedMs, inTurn, median } from "../harness/measure.ts";
-import { figure, goal, type Report, type Row, times } from "../harness/report.ts";
+import { against, figure, goal, type Report, type Row } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
 import { measureSale } from "../sale.ts";
 
@@ -56,8 +56,8 @@ export async function run(stage: Stage): Promise<Report> {
   const [, tenLocks, one, ten] = sales.map(({ perSecond }) => perSecond);
   const balanced = sales.filter((sale) => sale.balanced).length;
   const rows = [
-    goal("ten segments against one", "8×", times(ten / one), ten >= 8 * one),
-    goal("ten segments against ten locks", "2×", times(ten / tenLocks), ten >= 2 * tenLocks),
+    goal("ten segments against one", "8×", against(ten, one, "a second"), ten >= 8 * one),
+    goal("ten segments against ten locks", "2×", against(ten, tenLocks, "a second"), ten >= 2 * tenLocks),
     goal(
       "sold and left add up to stocked",
       "in every sale",
@@ -72,11 +72,9 @@ export async function run(stage: Stage): Promise<Report> {
     bars: sales.map(({ scheme }) => scheme),
     series: { sold: sales.map(({ perSecond }) => perSecond) },
   };
-  const rates = sales.map(({ scheme, perSecond }) => ({ scheme, [chart.unit]: figure(perSecond) }));
   return {
     tables: [
       { title: chart.title, rows },
-      { title: "Each scheme", rows: rates },
       { title: "The steps of a checkout, at the usual latencies", rows: checkout },
     ],
     charts: [chart],
