@@ -1,6 +1,6 @@
 import { GetItemCommand, ScanCommand } from "@aws-sdk/client-dynamodb";
 import { cacheAside } from "../../packages/demo/src/traffic/cache-aside.ts";
-import { sdkClient } from "./attached.ts";
+import { sdkClient, withTimeout } from "./attached.ts";
 import type { Cloud } from "./cloud.ts";
 import { Container } from "./container.ts";
 import { stampOf } from "./history.ts";
@@ -97,7 +97,9 @@ export function unstaleApp({ Cache, cachingEngine, LazyPort, resolveSettings, da
         const [{ parts }, rate] = await Promise.all([baskets.get(list), rates.get(id)]);
         return { parts: [...parts, ["rates", id, rate?.stamp]] };
       });
-    const db = scenario.attached ? sdkClient(cloud.dynamoPort(container).send) : undefined;
+    const db = scenario.attached
+      ? sdkClient(withTimeout(cloud.dynamoPort(container).send, container.runtime))
+      : undefined;
     const indexes = world.chance.happens(scenario.toldOfIndex) ? { byCategory: { key: ["category"] } } : undefined;
     if (db) cache.attach(db, { tables: { items: { key: ["id"], stream: scenario.stream, lease, indexes } } });
 

@@ -1,10 +1,23 @@
 import { DynamoDBClient, GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { dynamoPort } from "../../packages/cache/src/dynamo/dynamo-client.ts";
+import type { Runtime } from "../../packages/cache/src/runtime.ts";
 
 const TRIES = 3;
+const TIMEOUT_MS = 2500;
+
+type Send = (operation: string, input: object) => Promise<object>;
+
+/** A request that is lost in silence would hang an SDK that has no timeout, whether or not a cache is attached. */
+export function withTimeout(send: Send, { after }: Pick<Runtime, "after">): Send {
+  return (operation, input) =>
+    new Promise((resolve, reject) => {
+      const cancel = after(TIMEOUT_MS, () => reject(new Error("socket hang up")));
+      send(operation, input).then(resolve, reject).finally(cancel);
+    });
+}
 
 /** The real SDK, whose requests go to `send` instead of a socket. It tries again at once, since its pauses are real time. */
-export function sdkClient(send: (operation: string, input: object) => Promise<object>): DynamoDBClient {
+export function sdkClient(send: Send): DynamoDBClient {
   const reply = (statusCode: number, body: object) => ({
     response: { statusCode, headers: {}, body: Buffer.from(JSON.stringify(body)) },
   });

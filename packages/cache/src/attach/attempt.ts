@@ -40,8 +40,8 @@ export class Attempt {
   readonly request: HttpRequest;
   /** Such as "GetItem". */
   readonly operation: string | undefined;
-  /** How many requests that `call` made are under way. */
-  calling = 0;
+  /** What `call` has under way. */
+  readonly calls = new Set<Promise<unknown>>();
   /** The outcome of one that failed as this request might have, and that the SDK would retry. */
   setback: Promise<Reply> | undefined;
   readonly #config: Client["config"];
@@ -99,12 +99,12 @@ export class Attempt {
 
   /** Sends such a request once, and gives its output. */
   async call<Output>(operation: string, input: object, send = (other: Attempt) => other.send()): Promise<Output> {
-    this.calling++;
+    const output = this.changedTo(input, operation).then((other) => this.#outputOf<Output>(send(other)));
+    this.calls.add(output);
     try {
-      const sending = send(await this.changedTo(input, operation));
-      return await this.#outputOf(sending);
+      return await output;
     } finally {
-      this.calling--;
+      this.calls.delete(output);
     }
   }
 

@@ -89,8 +89,9 @@ export class Interceptor {
         try {
           return await clock.within(patienceMs, settled);
         } catch (error) {
-          if (!(error instanceof DeadlineError) || attempt.calling === 0) throw error;
+          if (!(error instanceof DeadlineError) || attempt.calls.size === 0) throw error;
         }
+        await Promise.race([settled, Promise.allSettled(attempt.calls)]);
       }
     } finally {
       abortSignal?.removeEventListener?.("abort", stop);
