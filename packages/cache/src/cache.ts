@@ -7,13 +7,14 @@ import { Counter } from "./counter/counter.ts";
 import type { CounterOptions } from "./counter/types.ts";
 import { disabledEngine } from "./disabled/engine.ts";
 import { cachingEngine, type Engine, type Stats } from "./engine.ts";
-import type { BatchHandler, QueueRecord, ScheduleHandler, StreamRecord } from "./handlers/lambda.ts";
+import type { BatchHandler, QueueRecord, ReportingHandler, StreamRecord } from "./handlers/lambda.ts";
 import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
 import { GetOrSet, type GetOrSetOptions } from "./loader/get-or-set.ts";
 import type { LoadContext } from "./loader/load-call.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
 import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
 import { awsPorts } from "./parts.ts";
+import type { Frozen, MaybeFrozen } from "./read/frozen.ts";
 import { checkTags } from "./read/policy.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "./read/view.ts";
 import { connectRedis } from "./redis/connect.ts";
@@ -45,7 +46,7 @@ export class Cache {
     return this.#parts.settings.namespace;
   }
 
-  table<Stored = Record<string, unknown>, Name extends keyof Stored & string = keyof Stored & string, Item = Stored>(
+  table<Stored = Record<string, unknown>, Name extends keyof Stored & string = never, Item = Stored>(
     options: TableOptions<Stored, Item, Name>,
   ): Table<Stored, Item, Name> {
     return new Table(this.#parts, options);
@@ -58,11 +59,11 @@ export class Cache {
   /** The cached value of `key`, or else what `load` returns. The value follows whatever `load` reads through this cache. */
   getOrSet<Value>(
     key: string,
-    load: (context: LoadContext) => Value | Promise<Value>,
-    options: GetOrSetOptions<NoInfer<NonNullable<Value>>> = NO_OPTIONS,
-  ): Promise<Value> {
+    load: (context: LoadContext) => MaybeFrozen<Value> | Promise<MaybeFrozen<Value>>,
+    options: GetOrSetOptions<NoInfer<Frozen<NonNullable<Value>>>> = NO_OPTIONS,
+  ): Promise<Frozen<Value>> {
     this.#getOrSet ??= new GetOrSet(this.#parts);
-    return this.#getOrSet.get(key, load, options as GetOrSetOptions<unknown>) as Promise<Value>;
+    return this.#getOrSet.get(key, load, options as GetOrSetOptions<unknown>) as Promise<Frozen<Value>>;
   }
 
   /** Invalidates keys of `getOrSet`, after a change that the cache could not see. */
@@ -133,13 +134,13 @@ export class Cache {
   }
 
   /** The scheduled Lambda handler that rebuilds Bloom filters. */
-  filterHandler(): ScheduleHandler<Record<string, RebuildResult>> {
-    return this.#engine.filterHandler();
+  filterHandler(): ReportingHandler<RebuildResult> {
+    return this.#engine.filterHandler() as ReportingHandler<RebuildResult>;
   }
 
   /** The scheduled Lambda handler that compares cached entries with their tables, and repairs those that differ. */
-  auditHandler(options?: AuditOptions): ScheduleHandler<Record<string, AuditResult>> {
-    return this.#engine.auditHandler(auditTermsOf(options));
+  auditHandler(options?: AuditOptions): ReportingHandler<AuditResult> {
+    return this.#engine.auditHandler(auditTermsOf(options)) as ReportingHandler<AuditResult>;
   }
 
   /** Detaches from every client, and closes the connections that the cache made itself. A process can exit without it. */

@@ -1,5 +1,6 @@
 import type { Dynamo } from "../dynamo/dynamo.ts";
 import type { Attributes } from "../dynamo/ports.ts";
+import type { Frozen } from "../read/frozen.ts";
 import type { Runtime } from "../runtime.ts";
 
 export interface Cached<Value> {
@@ -15,7 +16,7 @@ export interface CounterContext {
   /** Consistent reads, in the order of `keys`. */
   readItems(table: string, keys: readonly Attributes[]): Promise<(Attributes | undefined)[]>;
   /** A loader whose entries live for a moment. */
-  cacheBriefly<Value>(name: string, load: (key: string) => Promise<Value | undefined>): Cached<Value>;
+  cacheBriefly<Value>(name: string, load: (key: string) => Promise<Value | undefined>): Cached<Frozen<Value>>;
   /** For an error that does not fail the call. */
   report(during: string, error: unknown): void;
 }

@@ -40,6 +40,10 @@ export type ScheduleHandler<Result> = (
   context?: { getRemainingTimeInMillis(): number },
 ) => Promise<Result>;
 
+/** A result for each table. Lambda drops it, and `& void` lets the handler pass as a `ScheduledHandler` all the same. */
+// biome-ignore lint/suspicious/noConfusingVoidType: that type wants a Promise<void>
+export type ReportingHandler<Result> = ScheduleHandler<Record<string, Result> & void>;
+
 /** Takes the ARN of a table or of its stream. */
 export function tableNameIn(arn: unknown): string | undefined {
   return typeof arn === "string" ? /:table\/([^/]+)/.exec(arn)?.[1] : undefined;

@@ -3,6 +3,7 @@ import { check, checkName, checkOptions } from "../checks.ts";
 import type { Clock } from "../clock.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
 import type { Duration } from "../duration.ts";
+import type { Frozen, MaybeFrozen } from "../read/frozen.ts";
 import type { Origin } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
 import type { Readers } from "../read/reader.ts";
@@ -12,16 +13,18 @@ import { type Answer, callLoad, checkKey, type LoadContext, loadedBy, timeoutOf 
 
 const LOADS_AT_ONCE = 32;
 
-export interface LoaderOptions<Key extends string, Value> extends ReadOptions<NoInfer<Key>, NoInfer<Value>> {
+export interface LoaderOptions<Key extends string, Value> extends ReadOptions<NoInfer<Key>, NoInfer<Frozen<Value>>> {
   /** Loaders with the same name and namespace share their entries. */
   name: string;
   /** Returns undefined for a key that is absent. Its errors reach the reader unchanged, and are not cached. */
-  load: (key: Key, context: LoadContext) => Answer<Value | undefined>;
+  load: (key: Key, context: LoadContext) => Answer<MaybeFrozen<Value> | undefined>;
   /** Loads several keys in one call. Answers in the order of `keys`, or with a map from key to value. */
   loadMany?: (
     keys: Key[],
     context: LoadContext,
-  ) => Answer<readonly (NoInfer<Value> | undefined)[] | ReadonlyMap<Key, NoInfer<Value> | undefined>>;
+  ) => Answer<
+    readonly (NoInfer<MaybeFrozen<Value>> | undefined)[] | ReadonlyMap<Key, NoInfer<MaybeFrozen<Value>> | undefined>
+  >;
   /** Default: 10s. */
   timeout?: Duration;
 }
@@ -36,7 +39,7 @@ export function sourceOfLoader(name: string): string {
   return `loader/${checkName(name, "a loader's name")}`;
 }
 
-function originOf<Key extends string, Value>(clock: Clock, options: LoaderOptions<Key, Value>): Origin<Value> {
+function originOf<Key extends string, Value>(clock: Clock, options: LoaderOptions<Key, Value>): Origin<Frozen<Value>> {
   checkOptions(options, { ...READ_OPTIONS, name: true, load: true, loadMany: true, timeout: true }, "a loader");
   const { load, loadMany } = options;
   const name = sourceOfLoader(options.name);
@@ -82,11 +85,11 @@ export async function invalidateKeys(
 }
 
 /** A cache in front of any origin. Its values follow what they read through the cache; after any other change, call `invalidate`. */
-export class Loader<Key extends string, Value> extends View<Key, Value> {
+export class Loader<Key extends string, Value> extends View<Key, Frozen<Value>> {
   readonly #invalidator: LoaderParts["invalidator"];
 
   constructor({ readPaths, invalidator, clock }: LoaderParts, options: LoaderOptions<Key, Value>) {
-    super(readPaths.open(originOf(clock, options), options as ReadOptions<string, Value>));
+    super(readPaths.open(originOf(clock, options), options as ReadOptions<string, Frozen<Value>>));
     this.#invalidator = invalidator;
   }
 

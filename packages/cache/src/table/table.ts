@@ -3,8 +3,9 @@ import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
 import { sourceHash } from "../coherence/digests.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
-import { andThen } from "../eventually.ts";
+import { andThen, type Eventually } from "../eventually.ts";
 import { type LockOptions, type LockTimes, lockTimesOf } from "../locks/options.ts";
+import type { Frozen, MaybeFrozen } from "../read/frozen.ts";
 import type { Load } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";
 import type { Readers } from "../read/reader.ts";
@@ -33,16 +34,25 @@ const DEFAULT_FALSE_POSITIVE_RATE = 0.001;
 
 type KeyValue = string | number | bigint | Uint8Array | { toAttributeValue(): { N: string } };
 
-export type KeyOf<Stored, Name extends keyof Stored> = {
+type KeyAttributes<Stored, Name extends keyof Stored> = {
   readonly [Attribute in Name]: unknown extends Stored[Attribute] ? KeyValue : Stored[Attribute];
 };
 
+// `Name` is never in `cache.table<Product>(...)`: given one type argument, TypeScript infers no other. Any attribute may
+// then be part of the key, and a key that lacks one throws `INVALID_KEY`. `cache.table<Product, "pk" | "sk">` is exact.
+
+export type KeyOf<Stored, Name extends keyof Stored> = [Name] extends [never]
+  ? Partial<Frozen<Stored>>
+  : KeyAttributes<Stored, Name>;
+
+type KeyName<Stored, Name> = Name | NoInfer<[Name] extends [never] ? keyof Stored & string : never>;
+
 export interface TableOptions<Stored, Item, Name extends keyof Stored & string>
-  extends ReadOptions<NoInfer<KeyOf<Stored, Name>>, NoInfer<Item>> {
+  extends ReadOptions<NoInfer<KeyOf<Stored, Name>>, NoInfer<Frozen<Item>>> {
   /** The table's name in DynamoDB. */
   name: string;
   /** The partition key, and the sort key if there is one. */
-  key: readonly [Name] | readonly [Name, Name];
+  key: readonly [KeyName<Stored, Name>] | readonly [KeyName<Stored, Name>, KeyName<Stored, Name>];
   /** Describes the stored item: it checks what is written, and parses what is read. */
   schema?: StandardSchemaV1<Stored, Item>;
   /** Says that `cache.streamHandler()` receives this table's stream. */
@@ -98,7 +108,7 @@ function lockTimesFor(parts: TableParts, lock: boolean | LockOptions | undefined
 }
 
 /** A cache in front of one DynamoDB table. A read that starts after one of its writes has returned sees that write. */
-export class Table<Stored, Item, Name extends keyof Stored & string> extends View<KeyOf<Stored, Name>, Item> {
+export class Table<Stored, Item, Name extends keyof Stored & string> extends View<KeyOf<Stored, Name>, Frozen<Item>> {
   readonly #parts: TableParts;
   readonly #name: string;
   readonly #keys: Keys;
@@ -134,7 +144,9 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       nameIn: nameInId,
       load,
       decode: (payload: string) =>
-        andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) => conform(schema, item, "read")),
+        andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) =>
+          conform(schema, item, "read"),
+        ) as Eventually<Frozen<Item>>,
     };
     super(
       readPaths.open(origin, {
@@ -159,12 +171,12 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
   }
 
   /** Creates or replaces the item. */
-  put(item: Stored, options: ConditionalWriteOptions<Stored> = {}): Promise<void> {
+  put(item: MaybeFrozen<Stored>, options: ConditionalWriteOptions<Stored> = {}): Promise<void> {
     return this.#writer.put(item, options);
   }
 
   /** Creates or replaces many items, which share one wait. Of two with the same key, the later one is written. */
-  putMany(items: readonly Stored[], options: FencedWriteOptions = {}): Promise<void> {
+  putMany(items: readonly MaybeFrozen<Stored>[], options: FencedWriteOptions = {}): Promise<void> {
     return this.#writer.putMany(items, options);
   }
 

@@ -6,6 +6,7 @@ import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Guard, Locks } from "../locks/locks.ts";
 import type { Fence, LockTimes } from "../locks/options.ts";
+import type { MaybeFrozen } from "../read/frozen.ts";
 import { readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
@@ -22,7 +23,7 @@ import { conform } from "./schema.ts";
 const LOCKED_PUTS_AT_ONCE = 8;
 
 /** The attributes to set. One that is undefined is removed. */
-export type Changes<Stored> = { readonly [Attribute in keyof Stored]?: Stored[Attribute] | undefined };
+export type Changes<Stored> = { readonly [Attribute in keyof Stored]?: MaybeFrozen<Stored[Attribute]> | undefined };
 
 export type Update<Stored> =
   Changes<Stored> | ((current: Stored | undefined) => Changes<Stored> | Promise<Changes<Stored>>);
@@ -70,12 +71,12 @@ export class Writer<Stored, Item> {
     this.#rules = rules;
   }
 
-  async put(item: Stored, options: ConditionalWriteOptions<Stored>): Promise<void> {
+  async put(item: MaybeFrozen<Stored>, options: ConditionalWriteOptions<Stored>): Promise<void> {
     const attributes = await beforeWriting(() => this.#prepare(item));
     await this.#write(item, options, () => ({ kind: "put", item: attributes }));
   }
 
-  async putMany(items: readonly Stored[], options: FencedWriteOptions): Promise<void> {
+  async putMany(items: readonly MaybeFrozen<Stored>[], options: FencedWriteOptions): Promise<void> {
     const byId = new Map<string, Attributes>();
     const guards = await beforeWriting(async () => {
       checkOptions(options, FENCED_OPTIONS, "putMany");
@@ -133,7 +134,7 @@ export class Writer<Stored, Item> {
     return id;
   }
 
-  async #prepare(item: Stored): Promise<Attributes> {
+  async #prepare(item: unknown): Promise<Attributes> {
     checkDocument(item);
     this.checkedId(item);
     await conform(this.#rules.schema, item, "written");
