@@ -7,8 +7,8 @@ import {
   SECRET_PATTERN,
   SECRET_RULE,
 } from "../packages/functions/src/deployment.ts";
-import { actions, allow } from "../packages/sst/src/access.ts";
-import type { Alarms } from "../packages/sst/src/alarms.ts";
+import type { Alarms } from "../packages/sst/src/blocks.ts";
+import { actions, allow } from "../packages/sst/src/blocks.ts";
 import type { CacheResources } from "../packages/sst/src/index.ts";
 import { functionDefaults, secretSettings, setting } from "./settings.ts";
 import type { Tables } from "./tables.ts";

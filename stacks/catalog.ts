@@ -1,4 +1,4 @@
-import { Alarms } from "../packages/sst/src/alarms.ts";
+import { Alarms } from "../packages/sst/src/blocks.ts";
 import { createApi } from "./api.ts";
 import { createCache } from "./cache.ts";
 import { createRedis } from "./redis.ts";

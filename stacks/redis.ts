@@ -1,5 +1,5 @@
 import { listSetting } from "../packages/functions/src/deployment.ts";
-import { stageName } from "../packages/sst/src/resources.ts";
+import { stageName } from "../packages/sst/src/blocks.ts";
 import { keepsData, setting } from "./settings.ts";
 
 /** With several shards, both are lists separated by commas. */

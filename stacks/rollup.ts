@@ -1,9 +1,8 @@
 import { handlerTimeoutSeconds } from "../packages/cache/src/wiring.ts";
 import { handlers } from "../packages/functions/src/deployment.ts";
-import { actions, allow } from "../packages/sst/src/access.ts";
-import type { Alarms } from "../packages/sst/src/alarms.ts";
+import type { Alarms } from "../packages/sst/src/blocks.ts";
+import { actions, allow, streamArnOf, subscribe } from "../packages/sst/src/blocks.ts";
 import type { CacheResources } from "../packages/sst/src/index.ts";
-import { streamArnOf, subscribe } from "../packages/sst/src/resources.ts";
 import { functionDefaults } from "./settings.ts";
 import type { Tables } from "./tables.ts";
 

@@ -1,8 +1,7 @@
 import { handlers, sweepSchedule } from "../packages/functions/src/deployment.ts";
-import { actions, allow } from "../packages/sst/src/access.ts";
-import type { Alarms } from "../packages/sst/src/alarms.ts";
+import type { Alarms } from "../packages/sst/src/blocks.ts";
+import { actions, allow, schedule } from "../packages/sst/src/blocks.ts";
 import type { CacheResources } from "../packages/sst/src/index.ts";
-import { schedule } from "../packages/sst/src/resources.ts";
 import { functionDefaults } from "./settings.ts";
 import type { Tables } from "./tables.ts";
 

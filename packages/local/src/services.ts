@@ -2,8 +2,7 @@ import { join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import type { DynamoDBStreamEvent, SQSEvent } from "aws-lambda";
-import { deadLetterQueue, maxShards, retryQueue } from "unstale/wiring";
-import { supportTableArgs } from "../../sst/src/resources.ts";
+import { deadLetterQueue, maxShards, retryQueue, supportTable } from "unstale/wiring";
 import { queueArn, region } from "./aws.ts";
 import type { Handler } from "./lambda/context.ts";
 import { QueueMapping } from "./lambda/queue-mapping.ts";
@@ -31,7 +30,11 @@ export interface LocalShard {
 export type Services = Awaited<ReturnType<typeof connect>> & Stoppable;
 
 /** The shape of the control table and of a counter's table. */
-export const supportTableDefinition: TableDefinition = supportTableArgs;
+export const supportTableDefinition: TableDefinition = {
+  fields: { [supportTable.partitionKey]: "string" },
+  primaryIndex: { hashKey: supportTable.partitionKey },
+  ttl: supportTable.ttlAttribute,
+};
 
 /** Lambda polls a stream four times a second. Faster keeps tests short. */
 const pollMs = 50;
