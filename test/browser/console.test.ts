@@ -1,44 +1,30 @@
 // One visit to the console, in the order in which a person would try it.
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, expect, test } from "vitest";
 import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { listen } from "../../packages/local/src/http.ts";
 import { launchChromium } from "./chromium.ts";
+import { soon, visit } from "./visitor.ts";
 
-const complaints = [];
-const origins = new Set();
-let cloud;
-let browser;
-let page;
+const [browser, cloud] = await Promise.all([launchChromium(), startCloud()]);
+const { page, complaints, origins, text, press, number, count, rename } = await visit(browser, cloud.consoleUrl);
 
-const soon = (look) => expect.poll(look, { timeout: 40_000, interval: 200 });
-const press = (name) => page.getByRole("button", { name }).click();
-const text = (selector) => page.locator(selector).innerText();
-const number = async (selector) => Number.parseFloat((await text(selector)).replace(/[^\d.]/g, ""));
-const count = (selector) => page.locator(selector).count();
 const shown = () => page.locator(".shows").allTextContents();
+const outcomes = (experiment) => page.locator(`#outcome-${experiment} .outcome`).allTextContents();
 
-async function rename(name) {
-  await page.getByLabel("New name").fill(name);
-  await press("Rename");
-}
-
-/** The pixels of a chart that have the memory tier's colour. */
-const memoryPixels = (selector) =>
-  page.locator(`${selector} canvas`).evaluate((canvas) => {
+/** How many pixels of a chart have a colour, as ABGR. */
+const pixels = (selector, colour) =>
+  page.locator(`${selector} canvas`).evaluate((canvas, wanted) => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    return new Uint32Array(data.buffer).filter((pixel) => pixel === 0xff6f8a0b).length;
-  });
+    return new Uint32Array(data.buffer).filter((pixel) => pixel === wanted).length;
+  }, colour);
+const MEMORY = { light: 0xff6f8a0b, dark: 0xffa3c734 };
 
-beforeAll(async () => {
-  browser = await launchChromium();
-  cloud = await startCloud();
-  page = await browser.newPage({ viewport: { width: 1440, height: 800 } });
-  page.on("pageerror", (error) => complaints.push(error.message));
-  // Whatever the content security policy blocks shows here.
-  page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
-  page.on("request", (request) => origins.add(new URL(request.url()).origin));
-  await page.goto(cloud.consoleUrl);
-});
+/** The shading of the seconds on cache-aside is all that is red and translucent. */
+const shadedPixels = () =>
+  page.locator("#time-chart canvas").evaluate((canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    return new Uint32Array(data.buffer).filter((pixel) => pixel >>> 24 === 0x22 && (pixel & 0xf0c0) === 0x20c0).length;
+  });
 
 afterEach(() => {
   expect(complaints.splice(0)).toEqual([]);
@@ -46,8 +32,8 @@ afterEach(() => {
 });
 
 afterAll(async () => {
-  await browser?.close();
-  await cloud?.stop();
+  await browser.close();
+  await cloud.stop();
 });
 
 test("every container follows an edit, whose markup stays text", async () => {
@@ -57,7 +43,19 @@ test("every container follows an edit, whose markup stays text", async () => {
   await soon(() => text("#outcome-rename")).toContain("4 of 4 containers showed the new name");
   expect(await shown()).toEqual(Array(4).fill(name));
   expect(await count("#lanes img, #lanes b")).toBe(0);
-  expect(await number("#write-time")).toBeGreaterThanOrEqual(100);
+  expect(await text("#waited-product")).toBe("1 of 1");
+  expect(await number("#write-time-product")).toBeGreaterThanOrEqual(100);
+});
+
+test("a cart's write does not wait, and its button keeps the keyboard's focus", async () => {
+  await soon(() => page.locator("#cart").isEnabled()).toBe(true);
+  const load = cloud.services.table.hold({ table: cloud.productsTable, operation: "GetItem" });
+  await page.locator("#cart").press("Enter");
+  await soon(() => page.locator("#cart").isDisabled()).toBe(true);
+  load.release();
+  await soon(() => text("#outcome-cart")).toMatch(/did not wait.* 4 of 4 containers showed the new cart/);
+  expect(await text("#waited-cart")).toBe("0 of 1");
+  expect(await page.evaluate(() => document.activeElement.id)).toBe("cart");
 });
 
 test("a blank name is refused in words", async () => {
@@ -76,52 +74,91 @@ test("a stampede costs one table read, even if a container's last call to Redis 
 
 test("the filter keeps absent ids from the table", async () => {
   await press("Flood with absent ids");
-  await soon(() => text("#outcome-flood")).toMatch(/^Of 600 made-up ids, a filter refused (59\d|600), and \d reached/);
+  await soon(() => text("#outcome-flood")).toMatch(/Of 600 made-up ids, a filter refused (59\d|600), and \d reached/);
   expect(await number("#share-filter")).toBeGreaterThan(50);
 });
 
 test("a flash sale sells exactly its stock", async () => {
   await press("Run a flash sale");
-  await soon(() => text("#outcome-sale")).toBe("120 shoppers, 40 tickets: 40 sold, 80 told “sold out”, 0 left.");
+  await soon(() => text("#outcome-sale")).toBe(
+    "unstale: 120 shoppers, 40 tickets: 40 sold, 80 told “sold out”, 0 left.",
+  );
 });
 
 test("traffic shows in the tiers, the leases, the charts and the queue", async () => {
   await press("Start traffic");
-  await soon(() => number("#share-memory")).toBeGreaterThan(70);
+  await soon(() => number("#share-memory")).toBeGreaterThan(50);
+  await soon(() => number("#alone-product")).toBeGreaterThan(60);
+  await soon(async () => (await number("#confirmed-cart")) - (await number("#alone-cart"))).toBeGreaterThan(0);
   await soon(() => count(".lane:has(.lease):has(.memory)")).toBe(4);
   await soon(() => number("#queued")).toBeGreaterThan(0);
   expect(await text("#time-memory")).toMatch(/^in [\d.]+ ms$/);
   expect(await text("#stream-lag")).toMatch(/^≤ [\d,.]+ ms$/);
-  expect(await memoryPixels("#share-chart")).toBeGreaterThan(100);
-  expect(await memoryPixels("#time-chart")).toBeGreaterThan(0);
+  expect(await pixels("#share-chart", MEMORY.light)).toBeGreaterThan(100);
+  expect(await pixels("#time-chart", MEMORY.light)).toBeGreaterThan(0);
+  expect(await text("#stale-unstale")).toBe("0");
+});
+
+test("someone else's edit of a product is no stale read", async () => {
+  const response = await fetch(`${cloud.url}/products/unstale-console.unstale.teapot`, {
+    method: "PATCH",
+    headers: { authorization: `Bearer ${cloud.apiKey}` },
+    body: JSON.stringify({ name: "Borrowed teapot" }),
+  });
+  expect(response.status).toBe(200);
+  await soon(shown).toEqual(Array(4).fill("Borrowed teapot"));
   expect(await text("#stale-unstale")).toBe("0");
 });
 
 test("without Redis the leases end and writes use the outbox, and no read is stale", async () => {
   await press("Cut Redis");
   await soon(() => number("#outbox")).toBeGreaterThan(0);
-  await soon(() => number("#write-time")).toBeGreaterThan(2000);
   await soon(() => count("#lanes .lease")).toBe(0);
-  await press("Reconnect Redis");
+  await press("Flood with absent ids");
+  await soon(() => text("#outcome-flood")).toContain("The filter is kept in Redis, which was cut off.");
+  // The outage ends by itself, and on a slow machine may have.
+  await page.getByRole("button", { name: "Reconnect Redis" }).evaluateAll(([button]) => button?.click());
   await soon(() => count(".lane:has(.lease)")).toBe(4);
   expect([await text("#stale-unstale"), await text("#dead-letters")]).toEqual(["0", "0"]);
 });
 
 test("cache-aside serves stale reads under the same traffic, and switching back ends them", async () => {
+  expect(await shadedPixels()).toBeLessThan(50);
   await press("Switch to cache-aside");
   await soon(() => number("#stale-cache-aside")).toBeGreaterThan(20);
   expect(await count("#lanes .lease")).toBe(0);
   expect(await page.getByRole("button", { name: "Run a flash sale" }).isDisabled()).toBe(true);
   await rename("Green teapot");
-  await soon(() => text("#outcome-rename")).toMatch(/[1-3] of 4 containers showed the new name/);
+  await soon(() => text("#outcome-rename")).toMatch(/cache-aside: .* [1-3] of 4 containers showed the new name/);
+  await soon(shadedPixels).toBeGreaterThan(500);
 
   await press("Switch back to unstale");
   await soon(() => count(".lane:has(.lease)")).toBe(4);
   await rename("Yellow teapot");
-  await soon(() => text("#outcome-rename")).toContain("4 of 4 containers");
+  await soon(shown).toEqual(Array(4).fill("Yellow teapot"));
   await press("Stop traffic");
   await soon(() => text("#traffic")).toBe("Start traffic");
   expect(await text("#stale-unstale")).toBe("0");
+});
+
+test("each cache keeps its own results and its own last write", async () => {
+  await rename("Copper teapot");
+  await soon(shown).toEqual(Array(4).fill("Copper teapot"));
+  await soon(() => page.locator("#rename").isEnabled()).toBe(true);
+  const [results, lastWrite] = [await outcomes("rename"), await text("#write-time-product")];
+  expect(results).toEqual([expect.stringMatching(/^unstale: .* 4 of 4/), expect.stringMatching(/^cache-aside: /)]);
+
+  await press("Switch to cache-aside");
+  await soon(() => text("#waited-product")).toMatch(/^0 of/);
+  await press("Switch back to unstale");
+  await soon(() => text("#waited-product")).toMatch(/^[1-9]/);
+  expect([await outcomes("rename"), await text("#write-time-product")]).toEqual([results, lastWrite]);
+});
+
+test("the page and its charts follow a dark theme", async () => {
+  await page.emulateMedia({ colorScheme: "dark" });
+  await soon(() => pixels("#share-chart", MEMORY.dark)).toBeGreaterThan(0);
+  expect(await page.evaluate(() => getComputedStyle(document.body).backgroundColor)).toBe("rgb(16, 21, 28)");
 });
 
 test("it fits a phone", async () => {

@@ -65,7 +65,11 @@ function createChart(id: string, figure: "share" | "medianMs", format: (value: n
       series: tiers.map((tier, index) => ({
         ...look.series,
         name: tierNames[tier],
-        data: history.map((second) => second.tiers[tier][figure] || null),
+        data: history.map((second) => ({
+          value: second.tiers[tier][figure] || null,
+          // Full bars would hide the shading behind them.
+          itemStyle: { opacity: second.mode === "cache-aside" ? 0.45 : 1 },
+        })),
         ...(index === 0 && { markArea }),
       })),
     });
