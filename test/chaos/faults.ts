@@ -26,7 +26,7 @@ const failStreams = (failing: boolean) => (_: Services, sides: Side[]) => {
   for (const { stream } of sides) stream.failing = failing;
 };
 
-const FAULTS_OUTSIDE_REDIS: Record<string, Fault> = {
+export const FAULTS_OUTSIDE_REDIS: Record<string, Fault> = {
   "no fault": (ms) => sleep(ms),
   "killed in mid-write": eachSecond((_, sides) => Promise.all(sides.map((side) => side.killMidWrite()))),
   "stream function fails": lasting(failStreams(true), failStreams(false)),
@@ -76,8 +76,10 @@ const crossedCuts = lasting(({ shards }, sides) => {
 }, heal);
 
 /** Those that lose Redis's data come last: every write waits for a while after one, which makes any fault easier. */
+export const FAULTS_OF_ONE_REDIS = { ...outages("Redis", onAll), ...losses("Redis", onAll) };
+
 export function faultsFor(shards: number): Record<string, Fault> {
-  if (shards === 1) return { ...FAULTS_OUTSIDE_REDIS, ...outages("Redis", onAll), ...losses("Redis", onAll) };
+  if (shards === 1) return { ...FAULTS_OUTSIDE_REDIS, ...FAULTS_OF_ONE_REDIS };
   return {
     ...FAULTS_OUTSIDE_REDIS,
     "each cut off from another shard": crossedCuts,

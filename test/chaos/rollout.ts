@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { resolveSettings } from "../../packages/cache/src/settings.ts";
 import { anyOf } from "../../packages/demo/src/traffic/load.ts";
+import { FAULTS_OF_ONE_REDIS, FAULTS_OUTSIDE_REDIS, type Fault } from "./faults.ts";
 import type { MixedFleet, Version } from "./mixed-fleet.ts";
 
 const { trustMs } = resolveSettings({ namespace: "defaults" });
@@ -33,7 +34,7 @@ const repeated =
 
 export const writeBetweenReads = repeated(WRITES, ({ side }, ...cast) => side.writeBetweenReads(...cast));
 
-/** The second write comes when the writer knows that the outage is a long one. */
+/** By its second write, the writer takes the outage for a long one. */
 const writeWhileCutOff = repeated(WRITES_WITHOUT_REDIS, async ({ side, services }, id, reader, writer) => {
   const reconnect = services.bridge.cutOff(writer, "reset");
   await side.writeBetweenReads(id, reader, writer);
@@ -53,8 +54,19 @@ const writeInOutage = repeated(WRITES_WITHOUT_REDIS, async ({ side: { traffic },
   await traffic.read(id, reader);
 });
 
-export const SCENES: Record<string, Scene> = {
-  "the incoming version writes": writeBetweenReads,
-  "it writes while cut off from Redis": writeWhileCutOff,
-  "it writes while Redis is down": writeInOutage,
-};
+export interface Part {
+  /** Neither version reads the other's outbox, so a writer that misses Redis is covered only by the bypass. */
+  needsBypass: boolean;
+  scenes: Record<string, Scene>;
+  /** These strike while both versions read and write. */
+  faults: Record<string, Fault>;
+}
+
+export const PARTS: Part[] = [
+  { needsBypass: false, scenes: { "the incoming version writes": writeBetweenReads }, faults: FAULTS_OUTSIDE_REDIS },
+  {
+    needsBypass: true,
+    scenes: { "it writes while cut off from Redis": writeWhileCutOff, "it writes while Redis is down": writeInOutage },
+    faults: FAULTS_OF_ONE_REDIS,
+  },
+];

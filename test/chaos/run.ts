@@ -8,16 +8,17 @@ import { faultsFor } from "./faults.ts";
 import { openMixedFleet } from "./mixed-fleet.ts";
 import { checkOut } from "./release.ts";
 import { CONVERGE_LIMIT_MS, LEGEND, type Outcomes, printVerdict, tableOf } from "./report.ts";
-import { type Rollout, SCENES, writeBetweenReads } from "./rollout.ts";
+import { PARTS, type Rollout, writeBetweenReads } from "./rollout.ts";
 import { timeHangingRedis, timeOutsideWrites, timeRollup } from "./timings.ts";
 
-const USAGE = `Usage: npm run chaos -- [--shards <count> | --beside <commit> [--bypass]] [--only <pattern>]
+const USAGE = `Usage: npm run chaos -- [--shards <count> | --beside <commit> [--no-bypass]] [--only <pattern>]
 
 It starts local clouds of its own.
-  --shards  how many Redis servers there are (default 3)
-  --beside  runs this version and that commit as one fleet, on one Redis, in an upgrade and in a rollback
-  --bypass  does that with the bypass on
-  --only    runs only the rows whose names match this regular expression`;
+  --shards     how many Redis servers there are (default 3)
+  --beside     runs this version and that commit as one fleet on one Redis, in an upgrade and in a rollback.
+               The bypass is on while Redis fails.
+  --no-bypass  leaves it off, which shows the stale reads that the bypass prevents beside 0.1
+  --only       runs only the rows whose names match this regular expression`;
 const NOTHING_CHOSEN = "--only matches the name of no row.";
 
 const CONTAINERS = 8;
@@ -87,22 +88,31 @@ ${LEGEND}
   return printVerdict(ours);
 }
 
-async function runBeside(revision: string, bypass: boolean, only: RegExp): Promise<boolean> {
+/** Each of these gets a fleet of its own. */
+function planRollouts(mayBypass: boolean, only: RegExp) {
+  const plans = Object.entries(ROLLOUTS).flatMap(([direction, rollout]) =>
+    PARTS.map(({ needsBypass, scenes, faults }) => {
+      const bypass = needsBypass && mayBypass;
+      const label = bypass ? `${direction} under the bypass` : direction;
+      const chosen = <T>(all: Record<string, T>) =>
+        Object.entries(all)
+          .map(([name, one]): [string, T] => [`${label}: ${name}`, one])
+          .filter(([name]) => only.test(name));
+      return { direction, rollout, bypass, scenes: chosen(scenes), faults: chosen(faults) };
+    }),
+  );
+  return plans.filter(({ scenes, faults }) => scenes.length + faults.length > 0);
+}
+
+async function runBeside(revision: string, mayBypass: boolean, only: RegExp): Promise<boolean> {
   const checkout = checkOut(revision);
+  const plans = planRollouts(mayBypass, only);
+  if (plans.length === 0) throw new Error(NOTHING_CHOSEN);
   const outcomes: Outcomes = [];
-  const stages = Object.entries(ROLLOUTS).map(([direction, rollout]) => {
-    const chosen = <T>(all: Record<string, T>) =>
-      Object.entries(all)
-        .map(([name, one]): [string, T] => [`${direction}: ${name}`, one])
-        .filter(([name]) => only.test(name));
-    return { direction, rollout, scenes: chosen(SCENES), faults: chosen(faultsFor(1)) };
-  });
-  const total = stages.flatMap(({ scenes, faults }) => [...scenes, ...faults]).length;
-  if (total === 0) throw new Error(NOTHING_CHOSEN);
+  const total = plans.flatMap(({ scenes, faults }) => [...scenes, ...faults]).length;
 
   await withBar("Scenes", total, async (advance) => {
-    for (const { direction, rollout, scenes, faults } of stages) {
-      if (scenes.length + faults.length === 0) continue;
+    for (const { direction, rollout, bypass, scenes, faults } of plans) {
       await withOpen(openMixedFleet(checkout, CONTAINERS), async (fleet) => {
         const { from, to } = rollout;
         const note = async (name: string) => outcomes.push([name, await judge(fleet.side, CONVERGE_LIMIT_MS)]);
@@ -119,14 +129,15 @@ async function runBeside(revision: string, bypass: boolean, only: RegExp): Promi
           await note(name);
           advance();
         }
-        if (bypass) await fleet.setBypass("off", to);
+        if (!bypass) return;
+        await fleet.setBypass("off", to);
         await writeBetweenReads(fleet, { from: to, to });
-        await note(`${direction}: the incoming version alone`);
+        await note(`${direction}: the bypass is off again`);
       });
     }
   });
   console.log(`
-${tableOf(`beside ${revision}, ${bypass ? "under" : "without"} the bypass`, outcomes)}
+${tableOf(`beside ${revision}`, outcomes)}
 
 Half of the ${CONTAINERS} API containers run each version, as do half of the stream, retry and filter containers. A version
 that does not report round trips and waits is counted as never alone and never waiting.
@@ -138,7 +149,8 @@ ${LEGEND}
 function readArguments() {
   try {
     const text = { type: "string" } as const;
-    const { values } = parseArgs({ options: { shards: text, beside: text, only: text, bypass: { type: "boolean" } } });
+    const options = { shards: text, beside: text, only: text, bypass: { type: "boolean", default: true } } as const;
+    const { values } = parseArgs({ options, allowNegative: true });
     return { ...values, only: new RegExp(values.only ?? "") };
   } catch (error) {
     throw new Error(`${error.message}\n\n${USAGE}`);
@@ -146,10 +158,10 @@ function readArguments() {
 }
 
 await runCommand(async () => {
-  const { beside, only, bypass = false, shards = beside === undefined ? "3" : "1" } = readArguments();
+  const { beside, only, bypass, shards = beside === undefined ? "3" : "1" } = readArguments();
   if (!/^[1-9]\d*$/.test(shards) || Number(shards) > maxShards)
     throw new Error(`--shards must be from 1 to ${maxShards}.`);
-  if (beside === undefined && bypass) throw new Error("--bypass needs --beside.");
+  if (beside === undefined && !bypass) throw new Error("--no-bypass needs --beside.");
   if (beside === undefined) return runFaults(Number(shards), only);
   if (shards !== "1") throw new Error("--beside runs on one shard, because 0.1 knows no more.");
   return runBeside(beside, bypass, only);
