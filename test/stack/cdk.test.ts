@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import { App, SecretValue, Stack } from "aws-cdk-lib";
 import { AttributeType, StreamViewType, Table, TableEncryption, TableV2 } from "aws-cdk-lib/aws-dynamodb";
 import { Code, Function as LambdaFunction, Runtime } from "aws-cdk-lib/aws-lambda";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { alarmsOf, CONTROL, describeExampleCache, HANDLERS, READ } from "./cache-expectations.ts";
 import { buildPackage, createScratch, repository, typeErrors } from "./project.ts";
 import { readTemplate } from "./template.ts";
@@ -64,6 +64,10 @@ test("the template holds only the name of the token, and keeps the control table
   expect(resources.filter(({ Type }) => Type === "AWS::DynamoDB::Table")).toMatchObject([{ DeletionPolicy: "Retain" }]);
 });
 
+test("CDK's check against CloudFormation's rules finds nothing", () => {
+  expect(JSON.parse(readFileSync(join(root, "cdk.out/validation-report.json"), "utf8")).pluginReports).toEqual([]);
+});
+
 test("one bundle serves the four functions, and starts with their settings and no other file", async () => {
   const functions = HANDLERS.map((name) => example.get(`${name}Function`));
   expect(functions.map(({ handler }) => handler)).toEqual([
@@ -86,6 +90,9 @@ test("one bundle serves the four functions, and starts with their settings and n
 });
 
 describe("other uses", () => {
+  // That check takes seconds to load.
+  beforeAll(() => void vi.stubEnv("CDK_VALIDATION", "false"));
+
   const partitionKey = { name: "id", type: AttributeType.STRING };
   const stream = StreamViewType.NEW_AND_OLD_IMAGES;
   const token = SecretValue.secretsManager("shop/redis-token");

@@ -145,8 +145,13 @@ export class Cache extends Construct {
       timeout: Duration.seconds(cacheFunctions[name].timeoutSeconds),
       ...settings,
       ...source,
-      // The runtime's own SDK changes without notice, and loads more slowly than a bundled one.
-      bundling: { bundleAwsSDK: !settings?.bundling?.externalModules, minify: true, ...settings?.bundling },
+      bundling: {
+        // The runtime's own SDK changes without notice. From its ES modules, esbuild takes only the commands in use.
+        bundleAwsSDK: !settings?.bundling?.externalModules,
+        mainFields: ["module", "main"],
+        minify: true,
+        ...settings?.bundling,
+      },
     });
     this.equip(created, grants[name]);
     return created;
