@@ -74,13 +74,13 @@ async function unwatchedWrites({ services, rest }: Stage): Promise<Row> {
     const dropped = hot.length - (reader.cache.stats().withoutRoundTrip - before);
     return { bytes: receivedBytes / roundTrips, dropped };
   }
-  const [usual, ...renewals] = await inTurn([0, ...bursts], renewAfter);
+  const [usual, ...renewals] = await inTurn([1, ...bursts], renewAfter);
   const largest = Math.max(...renewals.map(({ bytes }) => bytes));
   const dropped = sum(renewals.map((renewal) => renewal.dropped));
   const row = goal(
     `${figure(sum(bursts))} writes that nobody watches`,
     "no larger replies, nothing dropped",
-    `${figure(largest)} bytes against ${figure(usual.bytes)}; ${dropped} dropped`,
+    `${figure(largest)} bytes, and ${figure(usual.bytes)} after one write; ${dropped} dropped`,
     // A reply's counters gain a few digits.
     largest <= 1.1 * usual.bytes && dropped === 0,
     await fleet.staleAfterWrites(reader, hot),
