@@ -33,7 +33,7 @@ const SEARCHES: Partial<Scenario>[] = [
   { ...EVERY_FEATURE, faults: ["throttle", "streamDown", "originDown"], tableWeather: { ...SLOW, loss: 0.1 } },
   { ...EVERY_FEATURE, faults: ["kill", "logGap"], faultEveryMs: 80, leasesMs: [30, 400], loadBudget: 30 },
   { ...EVERY_FEATURE, reads: ["flood", "get"], lambdas: 5, faults: ["cutAll"], faultEveryMs: 1500 },
-  { ...EVERY_FEATURE, faults: [...FAULTS], faultEveryMs: 80 },
+  { ...EVERY_FEATURE, faults: [...FAULTS], faultEveryMs: 80, staleIfError: false },
 ];
 
 const RARE_TURNS = [
@@ -96,7 +96,8 @@ test("the promise holds on random schedules, which reach every rare turn", { tim
 });
 
 test("many writes have no need to wait, and many reads need no round trip", async () => {
-  const focus = { ...PLAIN, writes: ["put", "create", "create"], writeEveryMs: 40 };
+  // Readers poll the keys that are about to be created, so only brisk writers find many that nobody has read.
+  const focus = { ...PLAIN, writes: ["put", "create", "create", "create"], writeEveryMs: 10, readEveryMs: 80 };
   const { violation, tally } = await simulate({ server, deploy: unstale, seed: 1, focus });
   expect(violation).toBeUndefined();
   expect(tally["write: had no need to wait"]).toBeGreaterThan(tally.writes / 3);

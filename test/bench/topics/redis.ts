@@ -58,7 +58,7 @@ export async function bareHits({ rest }: Link): Promise<number[]> {
 /** Redis's own CPU for a hit, and for a GET of the same product. Each is the best of several rounds of other keys. */
 async function serverCpuUs(link: Link): Promise<{ hit: number; get: number }> {
   const client = new IORedis(link.redisPort, "127.0.0.1");
-  await using fleet = new Fleet("unstale", link, { cacheOptions: { ...cacheOptions, lease: "0ms" } });
+  await using fleet = new Fleet("unstale", link, { cacheOptions });
   const [reader] = await fleet.open(1);
   const ids = idsOf(500);
   await reader.table.getMany(keysOf(ids));
