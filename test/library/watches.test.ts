@@ -350,3 +350,15 @@ describe("handles and options that differ", () => {
     expect(new Set((await loader("b").readMany(ids)).map(({ tier }) => tier))).toEqual(new Set(["redis"]));
   });
 });
+
+test("reads of many watched keys that find the lease over share one renewal", async () => {
+  const table = (await createControlledWorld({ lease: "1m", trust: "10m" })).container("a");
+  const many = keys("k", 20);
+  await table.putMany(many);
+  for (const one of many) await watch(table, one);
+  freeze(61_000);
+  services.bridge.resetCounts();
+  const readings = await Promise.all(many.map((one) => table.read(one)));
+  expect(readings).toEqual(many.map((value) => ({ value, tier: "memory", roundTrip: true, stale: false })));
+  expect(services.bridge.calls()).toBe(1);
+});

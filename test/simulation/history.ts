@@ -80,7 +80,7 @@ export class History {
     const duty = () => {
       for (const one of duties) one();
     };
-    if (after) this.#categories.set(stampOf(after), after.category.S);
+    if (after) this.#categories.set(stampOf(after), after.category?.S);
     return { id, before, after, duty, at: this.#world.now };
   }
 

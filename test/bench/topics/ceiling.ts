@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { usualBill } from "../harness/bill.ts";
 import { idOf, idsOf } from "../harness/catalog.ts";
 import { Fleet } from "../harness/fleet.ts";
@@ -7,6 +8,7 @@ import { upstash } from "../harness/prices.ts";
 import { redisCpuUs } from "../harness/redis-cpu.ts";
 import type { Report } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
+import { watch } from "../harness/watch.ts";
 
 const READERS = 40;
 const LEASES_A_SECOND = 1000 / LEASE_MS;
@@ -22,11 +24,16 @@ async function costs(fleet: Unstale, meter: Meter, repeats: number) {
   const [writer, ...readers] = await fleet.open(1 + READERS);
   const miss = await meter(repeats, (i) => fleet.read(writer, idOf(i)));
   const write = await meter(repeats, (i) => writer.table.invalidate({ id: idOf(-1 - i) }, { wait: false }));
-  const lookups = await inTurn(WRITE_RATES.entries(), async ([turn, perSecond]) => {
-    await Promise.all(readers.map((reader) => fleet.read(reader, idOf(2 * turn))));
-    const keys = idsOf(perSecond / LEASES_A_SECOND, repeats).map((id) => ({ id }));
-    await writer.table.invalidate(keys, { wait: false });
-    return meter(READERS, (i) => fleet.read(readers[i], idOf(2 * turn + 1)));
+  const lookups = await inTurn(WRITE_RATES, async (perSecond) => {
+    const ids = idsOf(perSecond / LEASES_A_SECOND, repeats);
+    await watch(writer, [idOf(0), ...ids]);
+    await inTurn(readers, (reader) => watch(reader, [idOf(0)]));
+    await writer.table.invalidate(
+      ids.map((id) => ({ id })),
+      { wait: false },
+    );
+    await sleep(LEASE_MS);
+    return meter(READERS, (i) => fleet.read(readers[i], idOf(0)));
   });
   return { miss, write, lookups };
 }
@@ -42,7 +49,7 @@ export async function run({ services, direct, rest }: Stage): Promise<Report> {
   const billed = await costs(overRest, async (_, work) => (await usualBill(services, work)).commands, 9);
 
   const scripts = [
-    ["hit, or renewal of a lease", cpu.lookups[0], billed.lookups[0]],
+    ["renewal of a lease", cpu.lookups[0], billed.lookups[0]],
     ["miss (two scripts)", cpu.miss, billed.miss],
     ["invalidation", cpu.write, billed.write],
   ].map(([work, us, commands]: [string, number, number]) => ({
@@ -58,7 +65,7 @@ export async function run({ services, direct, rest }: Stage): Promise<Report> {
   const containers = (budget: number, cost: typeof cpu, i: number) =>
     Math.max(0, Math.floor((budget - WRITE_RATES[i] * cost.write) / (LEASES_A_SECOND * cost.lookups[i])));
   const fleets = WRITE_RATES.map((perSecond, i) => ({
-    "writes a second": perSecond,
+    "watched writes a second": perSecond,
     "CPU µs of a renewal": cpu.lookups[i],
     "containers on one core": containers(1e6, cpu, i),
     "containers under Upstash's cap": containers(upstash.commandsASecond, billed, i),

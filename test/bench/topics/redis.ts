@@ -9,7 +9,7 @@ import { isolated } from "../harness/isolated.ts";
 import { LEASE_MS, type Link } from "../harness/link.ts";
 import { cpuPerCall, inTurn, range } from "../harness/measure.ts";
 import { redisCpuUs } from "../harness/redis-cpu.ts";
-import { against, figure, goal, type Report, type Row, times } from "../harness/report.ts";
+import { against, figure, finding, goal, type Report, type Row, times } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
 import { watch } from "../harness/watch.ts";
 
@@ -56,9 +56,9 @@ export async function bareHits({ rest }: Link): Promise<number[]> {
 }
 
 /** Redis's own CPU for a hit, and for a GET of the same product. Each is the best of several rounds of other keys. */
-async function serverCpuUs(link: Link): Promise<{ hit: number; get: number }> {
+async function serverCpuUs(link: Link, readOptions: object): Promise<{ hit: number; get: number }> {
   const client = new IORedis(link.redisPort, "127.0.0.1");
-  await using fleet = new Fleet("unstale", link, { cacheOptions });
+  await using fleet = new Fleet("unstale", link, { cacheOptions, readOptions });
   const [reader] = await fleet.open(1);
   const ids = idsOf(500);
   await reader.table.getMany(keysOf(ids));
@@ -119,7 +119,11 @@ export async function run({ services, direct, rest }: Stage): Promise<Report> {
     const small = Math.max(bill.sentBytes, bill.receivedBytes) <= 600 && bill.commands === 2;
     rows.push(goal(work, "600 bytes each way, 2 commands", result, small));
   }
-  const { hit, get } = await serverCpuUs(direct);
+  const { hit, get } = await serverCpuUs(direct, { lease: "0ms" });
   rows.push(goal("Redis hit, Redis's CPU", "2.5× a GET", against(hit, get, "µs"), hit <= 2.5 * get));
+  const counted = await serverCpuUs(direct, {});
+  rows.push(
+    finding("the same for a busy container, which counts towards the hot set", against(counted.hit, counted.get, "µs")),
+  );
   return { tables: [{ title: "Redis hit and miss, over REST", rows }] };
 }

@@ -12,6 +12,7 @@ import type { Copies } from "./copies.ts";
 import type { FilterCopies } from "./filter-copy.ts";
 import type { Gifts } from "./gifts.ts";
 import type { Hit, Hits } from "./hits.ts";
+import type { LeaseRenewal } from "./lease-renewal.ts";
 import type { Loads } from "./loads.ts";
 import type { Memory } from "./memory.ts";
 import type { Miss, Outcome, Recipe } from "./miss.ts";
@@ -29,6 +30,7 @@ export interface FetchParts<Value> {
   readonly runtime: Pick<Runtime, "token">;
   readonly emit: Emit;
   readonly gifts: Gifts;
+  readonly leaseRenewal: LeaseRenewal;
   readonly copies: Copies<Value>;
   readonly hits: Hits<Value>;
   readonly loads: Loads<Value>;
@@ -82,7 +84,7 @@ export class Fetch<Value> {
   }
 
   async run(ids: readonly string[]): Promise<Map<string, Outcome<Value>>> {
-    const { shards, clock, copies } = this.#parts;
+    const { shards, clock, copies, leaseRenewal } = this.#parts;
     const { recipe, purpose } = this.#options;
     const startedAt = clock.now();
     const misses = ids.map((id) => copies.missOf(id, recipe.policy, purpose === "reader", startedAt));
@@ -93,8 +95,11 @@ export class Fetch<Value> {
       await this.#ask(misses);
     } else {
       const others = misses.filter((miss) => !isWatched(miss));
-      const { home } = shards;
-      await Promise.all([this.#ask(others), others.some(({ shard }) => shard === home) || this.#renewLease(home)]);
+      const asksHome = others.some(({ shard }) => shard === shards.home);
+      await Promise.all([
+        this.#ask(others),
+        asksHome || leaseRenewal.run(startedAt, recipe.policy.leaseMs, this.#busy),
+      ]);
       await this.#ask(watched.filter((miss) => !this.#answerUnderLease(miss, startedAt)));
     }
     if (this.#work.length > 0) await Promise.all(this.#work);
@@ -108,12 +113,6 @@ export class Fetch<Value> {
 
   #sharingWith(shard: Shard): string | undefined {
     return this.#busy ? this.#parts.gifts.request(shard, this.#parts.clock.now()) : undefined;
-  }
-
-  async #renewLease(home: Shard): Promise<void> {
-    const { gifts } = this.#parts;
-    const reply = await home.ask("sync", { sharing: this.#sharingWith(home), asksForWatch: true });
-    if (reply && this.#busy) gifts.receive(home, reply);
   }
 
   #isWatched(miss: Miss<Value>, now: number): boolean {

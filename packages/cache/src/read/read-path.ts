@@ -12,6 +12,7 @@ import { FilterCopies } from "./filter-copy.ts";
 import { Flights } from "./flights.ts";
 import type { Gifts } from "./gifts.ts";
 import { Hits } from "./hits.ts";
+import type { LeaseRenewal } from "./lease-renewal.ts";
 import { currentLoad, type LoadScope, outsideLoads } from "./load-scope.ts";
 import { type Budget, type LoadParts, Loads } from "./loads.ts";
 import type { Held, HeldById, Memory } from "./memory.ts";
@@ -37,6 +38,7 @@ export type ReadCounts = Record<Reading<never>["tier"] | "withRoundTrip" | "conf
 export interface ReadParts extends LoadParts {
   readonly memory: Memory;
   readonly gifts: Gifts;
+  readonly leaseRenewal: LeaseRenewal;
   readonly runtime: Runtime;
   readonly counts: ReadCounts;
   readonly settings: LoadParts["settings"] & Pick<Settings, "memory">;
@@ -61,13 +63,25 @@ export class ReadPath<Value> {
   readonly #counts: ReadCounts;
 
   constructor(parts: ReadParts, origin: Origin<Value>, policy: Policy<Value>) {
-    const { shards, memory, gifts, clock, runtime, settings, pace } = parts;
+    const { shards, memory, gifts, leaseRenewal, clock, runtime, settings, pace } = parts;
     const copies = new Copies(parts, origin, pace);
     const filter = origin.filtered ? new FilterCopies(parts, copies.source, policy.leaseMs) : undefined;
     const [hits, loads] = [new Hits(parts, copies), new Loads(parts, copies, parts.budget)];
     this.name = origin.name;
     this.policy = policy;
-    this.#parts = { shards, memory, gifts, clock, runtime, emit: settings.emit, copies, hits, loads, filter };
+    this.#parts = {
+      shards,
+      memory,
+      gifts,
+      leaseRenewal,
+      clock,
+      runtime,
+      emit: settings.emit,
+      copies,
+      hits,
+      loads,
+      filter,
+    };
     this.#namespace = settings.namespace;
     this.#recipe = { policy, load: origin.load as Load };
     this.#flights = new Flights(clock, shards.lease);

@@ -3,6 +3,7 @@ import type { Invalidation } from "../coherence/invalidation.ts";
 import type { Settings } from "../settings.ts";
 import { Pace } from "./demand.ts";
 import { Gifts } from "./gifts.ts";
+import { LeaseRenewal } from "./lease-renewal.ts";
 import type { Budget } from "./loads.ts";
 import { Memory } from "./memory.ts";
 import type { Origin } from "./origin.ts";
@@ -32,6 +33,7 @@ export class ReadPaths {
     loads: 0,
   };
   readonly #parts: Parts;
+  readonly #leaseRenewal: LeaseRenewal;
   readonly #paces = new Map<number, Pace>();
   /** By name, the latest first. A single-table app has a handle for each entity. */
   readonly #reloadable = new Map<string, Reloadable[]>();
@@ -40,6 +42,7 @@ export class ReadPaths {
     this.#parts = parts;
     this.memory = new Memory(parts.settings.memory);
     this.gifts = new Gifts(this.memory, parts.shards.lease, parts.settings.memory);
+    this.#leaseRenewal = new LeaseRenewal(parts.shards, this.gifts);
     parts.shards.lease.followers.add(this.memory);
   }
 
@@ -53,7 +56,8 @@ export class ReadPaths {
     const pace = this.#paces.get(policy.leaseMs) ?? new Pace(policy.leaseMs);
     this.#paces.set(policy.leaseMs, pace);
     const budget = this.#parts.budgetFor(origin.name, policy.loadBudget);
-    const path = new ReadPath({ ...this.#parts, memory, gifts, counts, pace, budget }, origin, policy);
+    const leaseRenewal = this.#leaseRenewal;
+    const path = new ReadPath({ ...this.#parts, memory, gifts, leaseRenewal, counts, pace, budget }, origin, policy);
     const known = this.#reloadable.get(origin.name) ?? [];
     if (origin.load && (known.length === 0 || policy.refreshes)) this.#reloadable.set(origin.name, [path, ...known]);
     return path;
