@@ -352,9 +352,10 @@ describe("handles and options that differ", () => {
 });
 
 test("reads of many watched keys that find the lease over share one renewal", async () => {
-  const table = (await createControlledWorld({ lease: "1m", trust: "10m" })).container("a");
+  const world = await createControlledWorld({ lease: "1m", trust: "10m" });
+  const table = world.container("a");
   const many = keys("k", 20);
-  await table.putMany(many);
+  await Promise.all(many.map(world.outside.put));
   for (const one of many) await watch(table, one);
   freeze(61_000);
   services.bridge.resetCounts();

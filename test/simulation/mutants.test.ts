@@ -3,7 +3,7 @@ import { RedisServer } from "../../packages/local/src/redis/server.ts";
 import { type Deploy, unstaleApp } from "./app.ts";
 import { applyEdit } from "./edits.ts";
 import { loadLibrary } from "./library.ts";
-import { MUTANTS } from "./mutants.ts";
+import { MUTANTS } from "./mutants/all.ts";
 import { firstFailure, simulate } from "./simulate.ts";
 
 let server: RedisServer;

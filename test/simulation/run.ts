@@ -3,7 +3,7 @@ import { ProgressBar } from "../../packages/cli/src/progress-bar.ts";
 import { RedisServer } from "../../packages/local/src/redis/server.ts";
 import { unstaleApp } from "./app.ts";
 import { loadLibrary } from "./library.ts";
-import { MUTANTS } from "./mutants.ts";
+import { MUTANTS } from "./mutants/all.ts";
 import { scenarioFor } from "./scenario.ts";
 import { simulate } from "./simulate.ts";
 

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { RedisServer } from "../../packages/local/src/redis/server.ts";
 import { cacheAsideApp, type Deploy, unstaleApp } from "./app.ts";
 import { loadLibrary } from "./library.ts";
-import { PLAIN, SLOW } from "./mutants.ts";
+import { PLAIN, SLOW } from "./mutants/mutant.ts";
 import { FAULTS, READS, type Scenario, WRITES } from "./scenario.ts";
 import { firstFailure, simulate } from "./simulate.ts";
 

@@ -1,14 +1,14 @@
-import { laggingIndex } from "./directed.ts";
-import type { Edit } from "./edits.ts";
-import type { Scenario } from "./scenario.ts";
+import * as races from "../directed.ts";
+import type { Scenario } from "../scenario.ts";
+import { type Mutant, mutant, told } from "./mutant.ts";
 
 const INDEXED: Partial<Scenario> = { attached: true, writes: ["attachedPut"] };
 const REPORTS: Partial<Scenario> = { attached: true, reads: ["report"], spanMs: 1000 };
-const PAGES = { story: laggingIndex };
+const PAGES = told(races.laggingIndex);
 
 /** The guards of index queries, and of reads that bypass the cache. */
-export const attachMutants = <Mutant>(mutant: (edit: Edit, focus: Partial<Scenario>, rest?: object) => Mutant) => ({
-  "index-lag": mutant(['reply?.results[0] !== "settled"', "false"], { ...INDEXED, indexLagMs: 2500 }, PAGES),
+export const ATTACHED: Record<string, Mutant> = {
+  "index-lag": mutant(['reply?.results[0] !== "current"', "false"], { ...INDEXED, indexLagMs: 2500 }, PAGES),
   "writer-not-told-of-index": mutant(
     ["and not knownIndexes[index]", "and false"],
     { ...INDEXED, toldOfIndex: 0.5 },
@@ -23,4 +23,4 @@ export const attachMutants = <Mutant>(mutant: (edit: Edit, focus: Partial<Scenar
   ),
   "bypassing-get": mutant(["key ? digestsOf(source, key) : anyWrite", "key ? [] : anyWrite"], REPORTS),
   "bypassing-scan": mutant(["key ? digestsOf(source, key) : anyWrite", "key ? digestsOf(source, key) : []"], REPORTS),
-});
+};
