@@ -12,7 +12,7 @@ import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
 import { GetOrSet, type GetOrSetOptions } from "./loader/get-or-set.ts";
 import type { LoadContext } from "./loader/load-call.ts";
 import { Loader, type LoaderOptions } from "./loader/loader.ts";
-import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./locks/options.ts";
+import type { Attempted, Grant, LockOptions, ReadGrant, Work } from "./lock-contract.ts";
 import { awsPorts } from "./parts.ts";
 import type { Frozen, MaybeFrozen } from "./read/frozen.ts";
 import { checkTags } from "./read/policy.ts";

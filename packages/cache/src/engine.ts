@@ -7,6 +7,7 @@ import { retryHandler } from "./handlers/retry.ts";
 import { streamHandler } from "./handlers/stream.ts";
 import type { Limiter, LimiterOptions } from "./limiter/limiter.ts";
 import type { LoaderParts } from "./loader/loader.ts";
+import type { Locks } from "./locks/locks.ts";
 import { assemble, type Ports } from "./parts.ts";
 import type { Settings } from "./settings.ts";
 import type { RebuildResult } from "./table/rebuild-filter.ts";
@@ -41,11 +42,12 @@ export interface Stats {
 
 /** All that differs between a cache and a disabled one. `Cache` and its tables and loaders do not know which they have. */
 export interface Engine {
-  readonly parts: TableParts &
+  readonly parts: Omit<TableParts, "locks"> &
     LoaderParts & {
       readonly settings: Settings;
       readonly invalidator: Pick<Invalidator, "settled">;
       limiter(options: LimiterOptions): Limiter;
+      locks(): Promise<Locks>;
     };
   attach(client: AttachableClient, options: AttachOptions): void;
   stats(): Stats;

@@ -10,7 +10,7 @@ export type { Allowance, Limiter, LimiterOptions } from "./limiter/limiter.ts";
 export type { GetOrSetOptions } from "./loader/get-or-set.ts";
 export type { LoadContext } from "./loader/load-call.ts";
 export type { Loader, LoaderOptions } from "./loader/loader.ts";
-export type { Attempted, Fence, Grant, LockOptions, ReadGrant } from "./locks/options.ts";
+export type { Attempted, Fence, Grant, LockOptions, ReadGrant } from "./lock-contract.ts";
 export type { Frozen } from "./read/frozen.ts";
 export type { Reading, Tier } from "./read/origin.ts";
 export type { WarmOptions } from "./read/read-path.ts";

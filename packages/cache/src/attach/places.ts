@@ -3,7 +3,6 @@ import type { DynamoPort, LazyPort } from "../dynamo/ports.ts";
 import { fromEnvironment } from "../environment.ts";
 import type { Runtime } from "../runtime.ts";
 import type { Settings } from "../settings.ts";
-import type { AttachedTable } from "./attached-table.ts";
 import { type Route, routeOf } from "./attempt.ts";
 import type { HttpRequest } from "./sdk.ts";
 
@@ -27,6 +26,11 @@ export interface PlacesParts {
   readonly settings: Pick<Settings, "controlTable" | "emit">;
 }
 
+interface PlacedTable {
+  readonly name: string;
+  readonly attachment: { readonly address: string; readonly anyCredentials: boolean };
+}
+
 /** Says whose entries a request may be answered from. */
 export class Places {
   readonly #parts: PlacesParts;
@@ -42,7 +46,7 @@ export class Places {
   }
 
   /** What the ids start with, or undefined if the request's credentials get no cached reads. */
-  async of({ name, attachment }: AttachedTable, request: HttpRequest): Promise<string | undefined> {
+  async of({ name, attachment }: PlacedTable, request: HttpRequest): Promise<string | undefined> {
     const { address, anyCredentials } = attachment;
     const { endpoint, accessKeyId } = routeOf(request);
     if (accessKeyId === undefined) return undefined;

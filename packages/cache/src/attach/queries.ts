@@ -7,9 +7,9 @@ import type { Loaded } from "../read/origin.ts";
 import { withoutWriteIds } from "../table/attributes.ts";
 import { followsKey } from "../table/changes.ts";
 import type { Index } from "../table/indexes.ts";
-import { nameInId } from "../table/keys.ts";
+import { type Keys, nameInId } from "../table/keys.ts";
+import type { Only } from "../table/only.ts";
 import type { AttachedOrigin } from "./attached-source.ts";
-import type { AttachedTable } from "./attached-table.ts";
 import { type Attempt, routeOf } from "./attempt.ts";
 import { globalIndexDigestsOf, idOfKey, keyInQuery, localIndexDigestsOf, tableDigestsOf } from "./key-conditions.ts";
 
@@ -52,13 +52,23 @@ interface Understood {
   readonly index: Index | undefined;
 }
 
+/** What pages need of their attached table. */
+interface QueriedTable {
+  readonly source: string;
+  readonly attachment: { readonly address: string };
+  readonly keys: Keys;
+  readonly indexes: ReadonlyMap<string | undefined, Index>;
+  readonly only: Only | undefined;
+  beforeLaggingRead(scope: LoadScope, digests: readonly string[], index: Index): Promise<void>;
+}
+
 /** The pages of one table and of its indexes. */
 export class QueryOrigin implements AttachedOrigin<string> {
-  readonly #table: AttachedTable;
+  readonly #table: QueriedTable;
   /** Indexes that have the keys of a local one, and have turned out to be global, by endpoint and name. */
   readonly #foundGlobal = new Set<string>();
 
-  constructor(table: AttachedTable) {
+  constructor(table: QueriedTable) {
     this.#table = table;
   }
 

@@ -2,9 +2,9 @@ import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
 import { type Dynamo, failureOf } from "../dynamo/dynamo.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
+import type { Mode } from "../lock-contract.ts";
 import { supportTable } from "../wiring.ts";
 import type { Hold } from "./hold.ts";
-import type { Mode } from "./options.ts";
 
 const MAX_DRAW_MS = 15_000;
 

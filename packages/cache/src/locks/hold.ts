@@ -1,7 +1,7 @@
 import type { Clock } from "../clock.ts";
 import { UnstaleError } from "../errors.ts";
+import type { LockRequest } from "../lock-contract.ts";
 import { type LineParts, PLACE_MS, PlaceInLine } from "./line.ts";
-import type { LockRequest } from "./options.ts";
 
 /** A freeze may stop the timers, so no long timer stands for the expiry: the clock is read this often. */
 const TICK_MS = 100;

@@ -1,9 +1,9 @@
+import type { Mode } from "../lock-contract.ts";
 import type { RedisConnection } from "../redis/connection.ts";
 import { perScript } from "../redis/port.ts";
 import { link } from "../redis/script.ts";
 import type { Runtime } from "../runtime.ts";
 import { modules } from "./lua/modules.ts";
-import type { Mode } from "./options.ts";
 
 /** A waiter that stops asking loses its place after this long. */
 export const PLACE_MS = 1000;

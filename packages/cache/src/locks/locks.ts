@@ -1,15 +1,25 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
 import { check } from "../checks.ts";
 import type { Clock } from "../clock.ts";
 import { readable } from "../coherence/names.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
 import { UnstaleError } from "../errors.ts";
+import type {
+  Attempted,
+  Fence,
+  Grant,
+  Guard,
+  ItemLocks,
+  LockOptions,
+  LockRequest,
+  LockTimes,
+  Mode,
+  Work,
+} from "../lock-contract.ts";
+import { lockTimesOf } from "../lock-contract.ts";
 import { FenceRecord } from "./fence.ts";
 import { Hold } from "./hold.ts";
 import type { LineParts } from "./line.ts";
-import type { Attempted, Fence, Grant, LockOptions, LockRequest, LockTimes, Mode, Work } from "./options.ts";
-import { lockTimesOf } from "./options.ts";
 import { Scope } from "./scope.ts";
 
 // Redis decides whose turn it is, but a freeze, a flush or a failover can leave two callers who each believe that it is
@@ -20,13 +30,6 @@ import { Scope } from "./scope.ts";
 const MAX_KEY_CHARS = 1024;
 const NEEDS_CONTROL_TABLE = "a fence needs the control table; set UNSTALE_CONTROL_TABLE, or pass `controlTable`";
 
-/** What a write needs of a fence. */
-export interface Guard {
-  readonly check: ConditionCheck;
-  /** Tells the fence's holder that the check has failed, and returns the error for the write. */
-  refuse(): UnstaleError;
-}
-
 interface LockParts extends LineParts {
   readonly clock: Clock;
   readonly dynamo: Dynamo;
@@ -35,7 +38,7 @@ interface LockParts extends LineParts {
 
 type OneLockRequest = LockRequest & { readonly keys: readonly [string] };
 
-export class Locks {
+export class Locks implements ItemLocks {
   readonly #parts: LockParts;
   /** The callbacks that the running code is inside, outermost first. */
   readonly #enclosing = new AsyncLocalStorage<readonly { key: string; scope: Scope }[]>();
@@ -53,13 +56,12 @@ export class Locks {
     return this.#attempt(this.#named(mode, key, lockTimesOf(options, "0ms")), work);
   }
 
-  /** Runs `work` under the write lock of one of a table's items. */
   writingItem<T>(table: string, id: string, times: LockTimes, work: Work<Grant, T>): Promise<T> {
     const keys = [this.#itemKey(table, id)] as const;
     return this.#insist({ ...times, keys, mode: "write", label: `the lock on an item of ${table}` }, work);
   }
 
-  /** Runs `load` under these items' read locks. It cancels no fence: each item is read whole, whoever writes. */
+  /** It cancels no fence: each item is read whole, whoever writes. */
   async readingItems<T>(table: string, ids: readonly string[], times: LockTimes, load: () => Promise<T>): Promise<T> {
     const keys = ids.map((id) => this.#itemKey(table, id)).filter((key) => !this.#scopeOn(key));
     if (keys.length === 0) return load();

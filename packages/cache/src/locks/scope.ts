@@ -1,5 +1,5 @@
+import type { Fence, Mode } from "../lock-contract.ts";
 import type { Hold } from "./hold.ts";
-import type { Fence, Mode } from "./options.ts";
 
 /** What the outermost callback on a lock was granted. Those nested in it share that. */
 interface Granted {

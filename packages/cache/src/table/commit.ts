@@ -2,7 +2,7 @@ import { type Clock, DeadlineError } from "../clock.ts";
 import { cancellationCodes, type Dynamo, failureOf, tableError } from "../dynamo/dynamo.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { UnstaleError, type Written } from "../errors.ts";
-import type { Guard } from "../locks/locks.ts";
+import type { Guard } from "../lock-contract.ts";
 import type { Runtime } from "../runtime.ts";
 import { withoutWriteIds } from "./attributes.ts";
 import { fingerprintItem } from "./payload.ts";

@@ -4,7 +4,7 @@ import { sourceHash } from "../coherence/digests.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
 import { andThen, type Eventually } from "../eventually.ts";
-import { type LockOptions, type LockTimes, lockTimesOf } from "../locks/options.ts";
+import { type LockOptions, type LockTimes, lockTimesOf } from "../lock-contract.ts";
 import type { Frozen, MaybeFrozen } from "../read/frozen.ts";
 import type { Load } from "../read/origin.ts";
 import { READ_OPTIONS, type ReadOptions } from "../read/policy.ts";

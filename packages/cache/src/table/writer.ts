@@ -4,8 +4,7 @@ import { check, checkOptions, type OptionNames } from "../checks.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
-import type { Guard, Locks } from "../locks/locks.ts";
-import type { Fence, LockTimes } from "../locks/options.ts";
+import type { Fence, Guard, ItemLocks, LockTimes } from "../lock-contract.ts";
 import type { MaybeFrozen } from "../read/frozen.ts";
 import { readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
@@ -45,7 +44,7 @@ export interface WriterParts extends TableAccess {
   readonly invalidator: Pick<Invalidator, "prepare" | "publish">;
   readonly tables: Pick<TableRegistry, "get" | "shapeOf">;
   expectNoWrites(tableName: string, ids: readonly string[]): Promise<WasOvertaken>;
-  readonly locks: () => Promise<Locks>;
+  readonly locks: () => Promise<ItemLocks>;
 }
 
 interface Rules<Item> {

@@ -1,5 +1,8 @@
-import { check, checkOptions } from "../checks.ts";
-import { type Duration, parseDuration, positiveDuration } from "../duration.ts";
+// What callers and tables know of locks. Only the cache's assembly knows `locks/`, which is loaded when first used.
+import type { ConditionCheck } from "@aws-sdk/client-dynamodb";
+import { check, checkOptions } from "./checks.ts";
+import { type Duration, parseDuration, positiveDuration } from "./duration.ts";
+import type { UnstaleError } from "./errors.ts";
 
 const LONGEST_WAIT_MS = 86_400_000;
 
@@ -45,6 +48,22 @@ export interface LockRequest extends LockTimes {
   readonly mode: Mode;
   /** What errors call it. */
   readonly label: string;
+}
+
+/** What a write needs of a fence. */
+export interface Guard {
+  readonly check: ConditionCheck;
+  /** Tells the fence's holder that the check has failed, and returns the error for the write. */
+  refuse(): UnstaleError;
+}
+
+/** What a table needs of locks. */
+export interface ItemLocks {
+  /** Runs `work` under the write lock of one of a table's items. */
+  writingItem<T>(table: string, id: string, times: LockTimes, work: Work<Grant, T>): Promise<T>;
+  /** Runs `load` under these items' read locks. */
+  readingItems<T>(table: string, ids: readonly string[], times: LockTimes, load: () => Promise<T>): Promise<T>;
+  guard(fence: Fence): Guard;
 }
 
 export function lockTimesOf(options: LockOptions, defaultWait: Duration = "2s"): LockTimes {
