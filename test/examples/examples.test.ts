@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
-import { globSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, globSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { supportTableDefinition } from "unstale/local";
 import { beforeAll, expect, test } from "vitest";
@@ -23,6 +23,24 @@ test("every example in the docs is one of these files", () => {
   const blocks = find("README.md", "docs/*.md").flatMap((page) => [...read(page).matchAll(/^```ts\n(.*?)^```/gms)]);
   expect(blocks.length).toBeGreaterThan(10);
   expect(blocks.map(([, code]) => code).filter((code) => !files.includes(code))).toEqual([]);
+});
+
+test("every link in the docs leads to a file, and to a heading if it names one", () => {
+  const anchorOf = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-");
+  const anchorsIn = (page) => [...read(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) => anchorOf(heading));
+  const links = find("*.md", "docs/*.md").flatMap((page) =>
+    [...read(page).matchAll(/\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)/g)].map(([, path, anchor]) => {
+      return { page, target: path ? join(dirname(page), path) : page, anchor };
+    }),
+  );
+  const leads = ({ target, anchor }) =>
+    existsSync(join(repository, target)) && (!anchor || anchorsIn(target).includes(anchor));
+  expect(links.length).toBeGreaterThan(100);
+  expect(links.filter((link) => !leads(link))).toEqual([]);
 });
 
 // Those in folders are run by tests of their own, by test/stack and by test/operations.
