@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { SQSClient } from "@aws-sdk/client-sqs";
 import type { DynamoDBStreamEvent, SQSEvent } from "aws-lambda";
-import { deadLetterQueue, maxShards, retryQueue, supportTable } from "unstale/wiring";
+import { deadLetterQueue, maxShards, retryQueue } from "unstale/wiring";
 import { queueArn, region } from "./aws.ts";
 import type { Handler } from "./lambda/context.ts";
 import { QueueMapping } from "./lambda/queue-mapping.ts";
@@ -11,7 +11,7 @@ import { type OnStop, type Stoppable, startAll } from "./lifetime.ts";
 import { QueueFront } from "./queue.ts";
 import { RedisBridge } from "./redis/bridge.ts";
 import { RedisServer } from "./redis/server.ts";
-import type { TableDefinition } from "./table/definition.ts";
+import { supportTableDefinition, type TableDefinition } from "./table/definition.ts";
 import { TableFront } from "./table/front.ts";
 
 export interface ServicesOptions {
@@ -29,17 +29,9 @@ export interface LocalShard {
 
 export type Services = Awaited<ReturnType<typeof connect>> & Stoppable;
 
-/** The shape of the control table and of a counter's table. */
-export const supportTableDefinition: TableDefinition = {
-  fields: { [supportTable.partitionKey]: "string" },
-  primaryIndex: { hashKey: supportTable.partitionKey },
-  ttl: supportTable.ttlAttribute,
-};
-
 /** Lambda polls a stream four times a second. Faster keeps tests short. */
 const pollMs = 50;
 
-/** Starts Redis behind Upstash's REST API, DynamoDB and SQS on free loopback ports. */
 export function startServices(options: ServicesOptions = {}): Promise<Services> {
   return startAll((onStop) => connect(options, onStop));
 }

@@ -1,12 +1,12 @@
-import { type ChildProcess, spawnSync } from "node:child_process";
+import type { ChildProcess } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { killChild, spawnTethered } from "../child.ts";
 import { freePort } from "../http.ts";
+import { findRedis } from "../requirements.ts";
 
 function findProgram(): string {
-  const majorVersion = (name: string) => Number(/ v=(\d+)/.exec(String(spawnSync(name, ["--version"]).stdout))?.[1]);
-  const found = ["valkey-server", "redis-server"].find((name) => majorVersion(name) >= 7);
+  const found = findRedis();
   if (!found) throw new Error("PATH has no valkey-server, and no redis-server 7 or later. Install either.");
   return found;
 }

@@ -1,4 +1,5 @@
 import type { CreateTableCommandInput, KeySchemaElement } from "@aws-sdk/client-dynamodb";
+import { supportTable } from "unstale/wiring";
 
 const attributeTypes = { string: "S", number: "N", binary: "B" } as const;
 
@@ -54,3 +55,10 @@ export function createTableInput(name: string, definition: TableDefinition): Cre
     StreamSpecification: stream && { StreamEnabled: true, StreamViewType: streamViews[stream] },
   };
 }
+
+/** The shape of the control table and of a counter's table. */
+export const supportTableDefinition: TableDefinition = {
+  fields: { [supportTable.partitionKey]: "string" },
+  primaryIndex: { hashKey: supportTable.partitionKey },
+  ttl: supportTable.ttlAttribute,
+};
