@@ -1,3 +1,5 @@
+import { isNativeError } from "node:util/types";
+
 export type ErrorCode =
   | "INVALID_OPTION"
   | "INVALID_KEY"
@@ -29,6 +31,13 @@ export class UnstaleError extends Error {
     super(message, options);
     this.code = code;
     this.written = options.written;
+  }
+
+  /** Also true of an error from another copy of the library. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    // biome-ignore lint/complexity/noThisInStatic: a subclass inherits this method, and is judged as usual
+    if (this !== UnstaleError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    return isNativeError(value) && value.name === "UnstaleError";
   }
 }
 

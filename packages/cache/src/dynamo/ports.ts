@@ -1,6 +1,7 @@
 import type * as sdk from "@aws-sdk/client-dynamodb";
 import type { ChangeMessageVisibilityCommandInput, SendMessageCommandInput } from "@aws-sdk/client-sqs";
 import type { HttpRequest } from "../attach/sdk.ts";
+import { processWide } from "../process-wide.ts";
 
 export type Attributes = Record<string, sdk.AttributeValue>;
 
@@ -26,7 +27,7 @@ export interface DynamoPort {
 }
 
 /** The commands that the cache sends itself. A client that is also attached leaves them alone. */
-export const ownCommands = new WeakSet<object>();
+export const ownCommands = processWide("ownCommands.1", new WeakSet<object>());
 
 export interface QueuePort {
   send(input: SendMessageCommandInput, signal: AbortSignal): Promise<unknown>;

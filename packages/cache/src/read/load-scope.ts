@@ -4,6 +4,7 @@ import type { Position } from "../coherence/entry.ts";
 import type { Shard } from "../coherence/shard.ts";
 import type { Shards } from "../coherence/shards.ts";
 import { UnstaleError } from "../errors.ts";
+import { processWide } from "../process-wide.ts";
 
 // A value depends on whatever its load reads. Those reads always ask Redis or the origin: memory may lag Redis by a
 // lease, which is good enough for a reader, but a load that used it would store that lag for a whole life.
@@ -12,13 +13,17 @@ import { UnstaleError } from "../errors.ts";
 const MAX_DEPENDENCIES = 200;
 const MAX_NESTING = 100;
 
-const current = new AsyncLocalStorage<LoadScope | undefined>();
-/** Spares a memory hit the look at its context while no load is under way. */
-let unfinished = 0;
+/** A load may read through another copy of the library, which must note that read in its scope. */
+const loads = processWide("loads.1", {
+  current: new AsyncLocalStorage<LoadScope | undefined>(),
+  /** Spares a memory hit the look at its context while no load is under way. */
+  unfinished: 0,
+});
+const { current } = loads;
 
 /** The scope of the load that the running code is part of. */
 export function currentLoad(): LoadScope | undefined {
-  const scope = unfinished > 0 ? current.getStore() : undefined;
+  const scope = loads.unfinished > 0 ? current.getStore() : undefined;
   return scope?.state === "finished" ? undefined : scope;
 }
 
@@ -52,9 +57,10 @@ export class LoadScope {
   stale = false;
   /** By shard number: where it stood before the first read. */
   readonly positions: Record<number, Position> = {};
+  // Not private, since the outer scope may be of another copy's class.
+  readonly digests: readonly string[];
+  readonly outer = currentLoad();
   readonly #surroundings: Surroundings | undefined;
-  readonly #digests: readonly string[];
-  readonly #outer = currentLoad();
   readonly #bySource = new Map<string, Set<string>>();
   #count = 0;
   #ready: Promise<unknown> | undefined;
@@ -62,7 +68,7 @@ export class LoadScope {
   /** `digests` are those of the keys that are being loaded. */
   constructor(surroundings: Surroundings | undefined, digests: readonly string[]) {
     this.#surroundings = surroundings;
-    this.#digests = digests;
+    this.digests = digests;
   }
 
   get dependencies(): string[] {
@@ -70,12 +76,12 @@ export class LoadScope {
   }
 
   async run<T>(work: () => T | Promise<T>): Promise<T> {
-    unfinished++;
+    loads.unfinished++;
     try {
       return await current.run(this, work);
     } finally {
       this.state = "finished";
-      unfinished--;
+      loads.unfinished--;
     }
   }
 
@@ -91,8 +97,8 @@ export class LoadScope {
   /** Throws if loading these keys of `source` could never end, or is of no more use to anyone. */
   checkNested(source: string, digests: readonly string[]): void {
     let depth = 0;
-    for (let scope: LoadScope | undefined = this; scope; scope = scope.#outer) {
-      const loading = scope.#digests;
+    for (let scope: LoadScope | undefined = this; scope; scope = scope.outer) {
+      const loading = scope.digests;
       if (scope.state === "abandoned")
         throw new UnstaleError("UNAVAILABLE", "the load that made this read has timed out");
       // A batch may read some of its own keys, such as a parent for its child. They are loaded apart after `maxWait`.

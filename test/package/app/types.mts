@@ -5,8 +5,8 @@ import * as z from "zod";
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 const is =
-  <Expected>() =>
-  <Actual>(_: Actual, ...__: Same<Actual, Expected> extends true ? [] : [never]) => {};
+  <Expected,>() =>
+  <Actual,>(_: Actual, ...__: Same<Actual, Expected> extends true ? [] : [never]) => {};
 
 const cache = createCache({ lease: "50ms" });
 const Order = z.object({ customer: z.string(), number: z.number(), total: z.string().transform(Number) });

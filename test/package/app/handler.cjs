@@ -1,0 +1,4 @@
+const { createCache } = require("unstale");
+const { use } = require("./use.cjs");
+
+exports.handler = () => use(createCache);
