@@ -150,3 +150,16 @@ test.each([false, true])("fake timers see no timer, and hold up no call (enabled
   await writer.cache.settled();
   expect(await reader.get({ id: "a" })).toEqual({ id: "a", count: 3 });
 });
+
+test.each([
+  ["fake timers", () => vi.useFakeTimers({ toFake: ["Date"] })],
+  ["a date that is set", () => vi.setSystemTime(1)],
+])("under %s a date is still a date, and a subclass is still refused", async (_, fake) => {
+  const cache = (await createWorld()).cache("a");
+  const dateAt = (key) => cache.getOrSet(key, () => new Date(5));
+  await dateAt("before");
+  const odd = new (class Day extends Date {})(5);
+  fake();
+  expect([(await dateAt("before")).getTime(), (await dateAt("during")).getTime()]).toEqual([5, 5]);
+  await expect(cache.getOrSet("subclass", () => odd)).rejects.toThrow("an instance of Day");
+});

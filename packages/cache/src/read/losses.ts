@@ -9,6 +9,12 @@ export function builtInOf(value: object): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
+/** A test's fake clock puts a subclass in the place of `Date`. Some give each instance the real one as its `constructor`. */
+function isOfFakeClock(date: object): boolean {
+  const standsIn = Object.getPrototypeOf(date) === Date.prototype || Object.hasOwn(date, "constructor");
+  return standsIn && Reflect.ownKeys(date).every((key) => key === "constructor");
+}
+
 /**
  * Describes `value` if a copy of its data would not be the same as it, as in "an array with extra fields". It does not
  * look at the values inside.
@@ -18,6 +24,7 @@ export function lossIn(value: object): string | undefined {
   let builtIn = BY_PROTOTYPE.get(prototype);
   if (!builtIn) {
     builtIn = builtInOf(value);
+    if (builtIn === "Date" && isOfFakeClock(value)) return undefined;
     const className = prototype && Object.hasOwn(prototype, "constructor") ? prototype.constructor.name : undefined;
     const isOfBuiltIn = prototype === null ? builtIn === "Object" : className === builtIn;
     if (!COPYABLE.test(builtIn) || !(isOfBuiltIn || (className === "Buffer" && Buffer.isBuffer(value)))) {

@@ -1,3 +1,4 @@
+import { isDate } from "node:util/types";
 import { UnstaleError } from "../errors.ts";
 import { lossIn } from "./losses.ts";
 
@@ -19,7 +20,7 @@ function isPlain(value: object): boolean {
 function childrenOf(value: object): Iterable<unknown> {
   if (value instanceof Set) return value;
   if (value instanceof Map) return [...value].flat();
-  if (value instanceof Date || (ArrayBuffer.isView(value) && !(value instanceof DataView))) return [];
+  if (isDate(value) || (ArrayBuffer.isView(value) && !(value instanceof DataView))) return [];
   throw new UnstaleError(
     "UNSUPPORTED_VALUE",
     `a ${value.constructor?.name} cannot be cached; use plain objects, arrays, primitives, dates, maps, sets or typed arrays`,
@@ -60,7 +61,7 @@ export function share<T>(value: T): T {
 }
 
 function copy(value: object): object {
-  if (value instanceof Date) return new Date(value);
+  if (isDate(value)) return new Date(value);
   if (value instanceof Set) return new Set([...value].map(share));
   if (value instanceof Map) return new Map([...value].map(([key, child]) => [share(key), share(child)]));
   if (Buffer.isBuffer(value)) return Buffer.from(value);
