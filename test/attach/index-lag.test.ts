@@ -17,7 +17,6 @@ test("for 3 s after a write neither a page of a global index is kept, nor a valu
     () => reader.cache.getOrSet("scanned", count),
   ];
   const readAll = () => Promise.all(reads.map((read) => read()));
-  // A new Redis may have lost a write, so it keeps no page in its first 3 s either.
   await readAll();
   await expect
     .poll(() => loads(() => Promise.all([readAll(), reader.page("jam")])), { timeout: 20_000, interval: 250 })

@@ -58,7 +58,8 @@ export class Cloud {
     this.servers = Array.from({ length: REDIS_SERVERS }, (_, database) => new VirtualRedis(server, world, database));
     [this.redis] = this.servers;
     this.table = new MemoryTable(world, "items");
-    this.table.indexed = () => this.#itemsAsOf(world.now - world.chance.upTo(scenario.indexLagMs));
+    // The items that a run begins with are in the index already. No cache has heard of them.
+    this.table.indexed = () => this.#itemsAsOf(Math.max(0, world.now - world.chance.upTo(scenario.indexLagMs)));
     this.control = new MemoryTable(world, "control");
     this.#links = {
       redis: new Link(world, "redis", scenario.redisWeather),
