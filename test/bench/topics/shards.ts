@@ -1,6 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Redis } from "ioredis";
-import { startServices } from "unstale/local";
-import { idOf, idsOf } from "../harness/catalog.ts";
+import { type Services, startServices } from "unstale/local";
+import { idsOf } from "../harness/catalog.ts";
 import { Fleet } from "../harness/fleet.ts";
 import { LEASE_MS } from "../harness/link.ts";
 import { inTurn, median, range } from "../harness/measure.ts";
@@ -11,7 +12,7 @@ import { watch } from "../harness/watch.ts";
 
 const SHARDS = 4;
 const GAIN = 3.5;
-const ROUNDS = 5;
+const ROUNDS = 7;
 const CALLS = 1500;
 /** Each chooses its home by chance, so fewer would be spread less evenly than a fleet that needs shards. */
 const CONTAINERS = 1000;
@@ -20,56 +21,88 @@ const PAPER_REQUESTS = 100_000;
 /** How much of a core a Redis should be planned to use. */
 const PLANNED_LOAD = 0.5;
 
-/** A command inside a script counts as one, as it does at Upstash. */
-async function usedBy(redis: Redis) {
+interface Used {
+  readonly us: number;
+  /** A command inside a script counts as one, as it does at Upstash. */
+  readonly commands: number;
+}
+
+async function usedBy(redis: Redis): Promise<Used> {
   const info = await redis.info("cpu", "stats");
   const value = (name: string) => Number(new RegExp(`${name}:(\\S+)`).exec(info)[1]);
   return { us: 1e6 * (value("used_cpu_sys") + value("used_cpu_user")), commands: value("total_commands_processed") };
 }
 
-/** What one call costs the busiest server, which is the one that limits them all. */
-async function busiest(servers: Redis[], calls: number, call: (index: number) => Promise<unknown>) {
-  const before = await Promise.all(servers.map(usedBy));
-  await inTurn(range(calls), call);
-  const after = await Promise.all(servers.map(usedBy));
-  const most = (unit: "us" | "commands") => Math.max(...after.map((used, i) => used[unit] - before[i][unit])) / calls;
-  return { us: most("us"), commands: most("commands") };
+/** A client that notes its server in `asked` at each command. */
+function connect(port: number, number: number, asked: number[]): Redis {
+  const redis = new Redis(port, "127.0.0.1").on("error", () => {});
+  const send = redis.sendCommand.bind(redis);
+  redis.sendCommand = (...command) => {
+    asked.push(number);
+    return send(...command);
+  };
+  return redis;
 }
 
 /** A fleet on these servers, and for each kind of work a function that measures one round of it. */
-async function fleetOn(servers: Redis[], { direct }: Stage) {
+async function fleetOn({ shards }: Services, { direct }: Stage) {
+  const asked: number[] = [];
+  const servers = shards.map(({ redis }, number) => connect(redis.port, number, asked));
+
+  /** For each server, its share of one call. */
+  async function meter<Item>(items: Item[], call: (item: Item) => Promise<unknown>): Promise<Used[]> {
+    const before = await Promise.all(servers.map(usedBy));
+    await inTurn(items, call);
+    const after = await Promise.all(servers.map(usedBy));
+    const share = (unit: keyof Used, i: number) => (after[i][unit] - before[i][unit]) / items.length;
+    return servers.map((_, i) => ({ us: share("us", i), commands: share("commands", i) }));
+  }
+
+  /** Servers that take turns on one core empty each other's CPU caches, so each gets its share in one stretch. */
+  async function byServer<Item>(items: Item[], call: (item: Item) => Promise<unknown>): Promise<Item[]> {
+    const placed = await inTurn(items, async (item) => {
+      asked.length = 0;
+      await call(item);
+      return { item, server: asked[0] };
+    });
+    return placed.sort((a, b) => a.server - b.server).map(({ item }) => item);
+  }
+
   const fleet = new Fleet("unstale", direct, { cacheOptions: { redis: servers } });
   const [filler, reader, writer, ...containers] = await fleet.open(3 + CONTAINERS);
-  const [hot, ...written] = idsOf(1 + WRITES, ROUNDS * CALLS);
-  await watch(containers[0], written);
+  const invalidate = (id: string) => writer.table.invalidate({ id }, { wait: false });
+  const ids = await inTurn(range(ROUNDS), (round) => byServer(idsOf(CALLS, round * CALLS), invalidate));
+  const [hot, ...watched] = idsOf(1 + WRITES, ROUNDS * CALLS);
+  await watch(containers[0], watched);
   await inTurn(containers, (container) => watch(container, [hot]));
-  const readBy = (container) => (round: number) =>
-    busiest(servers, CALLS, (i) => fleet.read(container, idOf(round * CALLS + i)));
+  const renew = (container) => fleet.read(container, hot);
+  await sleep(LEASE_MS);
+  const byHome = await byServer(containers, renew);
   const work = {
-    misses: readBy(filler),
-    hits: readBy(reader),
-    "busy containers": () => busiest(servers, CONTAINERS, (i) => fleet.read(containers[i], hot)),
-    "watched writes": () =>
-      busiest(servers, WRITES, (i) => writer.table.invalidate({ id: written[i] }, { wait: false })),
+    misses: (round: number) => meter(ids[round], (id) => fleet.read(filler, id)),
+    hits: (round: number) => meter(ids[round], (id) => fleet.read(reader, id)),
+    "busy containers": () => sleep(LEASE_MS).then(() => meter(byHome, renew)),
+    "watched writes": () => meter(watched, invalidate),
   };
-  return {
-    work,
-    stale: async () => (await fleet.staleAfterWrites(containers[0], [hot, ...written])) + fleet.staleReads,
-  };
+  const stale = () => fleet.staleAfterWrites(containers[0], [hot, ...watched]).then(() => fleet.staleReads);
+  return { work, stale };
+}
+
+/** Takes each server's usual round, and then the busiest server, which limits them all. */
+function busiest(rounds: Used[][]): Used {
+  const most = (unit: keyof Used) =>
+    Math.max(...rounds[0].map((_, server) => median(rounds.map((round) => round[server][unit]))));
+  return { us: most("us"), commands: most("commands") };
 }
 
 export async function run(stage: Stage): Promise<Report> {
   const several = await startServices({ shards: SHARDS });
-  const connect = ({ shards }) => shards.map(({ redis }) => new Redis(redis.port, "127.0.0.1").on("error", () => {}));
-  const sides = await inTurn([stage.services, several], (services) => fleetOn(connect(services), stage));
-  const costs: Record<string, { us: number; commands: number }[]> = {};
+  const sides = await inTurn([stage.services, several], (services) => fleetOn(services, stage));
+  const costs: Record<string, Used[]> = {};
   for (const kind of Object.keys(sides[0].work)) {
     // The sides take turns, so that a change in the machine's speed meets both.
     const rounds = await inTurn(range(ROUNDS), (round) => inTurn(sides, ({ work }) => work[kind](round)));
-    costs[kind] = sides.map((_, side) => {
-      const usual = (unit: string) => median(rounds.map((round) => round[side][unit]));
-      return { us: usual("us"), commands: usual("commands") };
-    });
+    costs[kind] = sides.map((_, side) => busiest(rounds.map((round) => round[side])));
   }
   const stale = Math.max(...(await inTurn(sides, (side) => side.stale())));
   await several.stop();
