@@ -12,7 +12,7 @@ import { watch } from "../harness/watch.ts";
 
 const SHARDS = 4;
 const GAIN = 3.5;
-const ROUNDS = 7;
+const ROUNDS = 11;
 const CALLS = 1500;
 /** Each chooses its home by chance, so fewer would be spread less evenly than a fleet that needs shards. */
 const CONTAINERS = 1000;
@@ -88,10 +88,14 @@ async function fleetOn({ shards }: Services, { direct }: Stage) {
   return { work, stale };
 }
 
-/** Takes each server's usual round, and then the busiest server, which limits them all. */
+/** The busiest server limits them all. Each has its usual share of the commands, at the speed of its best round. */
 function busiest(rounds: Used[][]): Used {
-  const most = (unit: keyof Used) =>
-    Math.max(...rounds[0].map((_, server) => median(rounds.map((round) => round[server][unit]))));
+  const servers = rounds[0].map((_, server) => {
+    const own = rounds.map((round) => round[server]);
+    const commands = median(own.map((used) => used.commands));
+    return { commands, us: commands * Math.min(...own.map((used) => used.us / used.commands)) };
+  });
+  const most = (unit: keyof Used) => Math.max(...servers.map((used) => used[unit]));
   return { us: most("us"), commands: most("commands") };
 }
 
