@@ -102,6 +102,82 @@ test("a value whose load went on after a read failed is not kept", async () => {
   expect(await value.get()).toBe('{"Items":[]}');
 });
 
+test("nor is one whose load gave up waiting for a read", async () => {
+  const { container, TableName } = await shopWorld();
+  const gate = services.table.hold({ operation: "Scan", table: TableName });
+  let deadline = gate.reached.then(() => ({}));
+  const value = countedValue(container("reader"), TableName, (db) => Promise.race([db.scan({ TableName }), deadline]));
+  expect(await value.get()).toBe("{}");
+  gate.release();
+  deadline = new Promise(() => {});
+  expect(await value.get()).toBe('{"Items":[]}');
+});
+
+test.each([
+  [
+    "an update",
+    async (db, TableName) => {
+      const update = { UpdateExpression: "REMOVE nothing", ReturnValues: "ALL_NEW" };
+      return { Item: (await db.update({ TableName, Key, ...update })).Attributes };
+    },
+  ],
+  [
+    "a refused put",
+    (db, TableName) =>
+      db
+        .put({
+          TableName,
+          Item: Key,
+          ConditionExpression: "price = nothing",
+          ReturnValuesOnConditionCheckFailure: "ALL_OLD",
+        })
+        .catch((error) => error),
+  ],
+  [
+    "a statement that is not known to be a read",
+    (db, table) => db.executeStatement({ Statement: `-- all of it\nSELECT * FROM "${table}"` }),
+  ],
+])("nor one that holds what %s returned", async (_, read) => {
+  const { container, TableName } = await shopWorld();
+  const [reader, writer] = [container("reader"), container("writer")];
+  answerStatements(reader, TableName);
+  const value = countedValue(reader, TableName, read);
+  for (const category of ["tea", "jam"]) {
+    await writer.put(product("a", category));
+    expect(await value.get()).toContain(category);
+  }
+});
+
+test.each(["a get", "a consistent get"])("nor one that made %s through another cache's client", async (name) => {
+  const { container, TableName, bareCache } = await shopWorld();
+  const { db, put } = container("reader");
+  const value = countedValue({ cache: bareCache("other", { namespace: "elsewhere" }), db }, TableName, READS[name]);
+  await value.get();
+  await put(product("a", "tea"));
+  expect(await value.get()).toContain("tea");
+});
+
+test("a read belongs to the load that made it, also behind middleware that queues requests", async () => {
+  const { container, TableName } = await shopWorld();
+  const { cache, client, db, put } = container("reader");
+  const queue = [];
+  client.middlewareStack.add(
+    (next) => (args) =>
+      new Promise((resolve) => {
+        queue.push(() => resolve(next(args)));
+        if (queue.length >= 2) for (const send of queue.splice(0)) send();
+      }),
+    { name: "inPairs" },
+  );
+  const categoryOf = (pk) =>
+    cache.getOrSet(pk, async () => (await db.get({ TableName, Key: keyOf(pk) })).Item?.category ?? null);
+  await Promise.all(["a", "b"].map(categoryOf));
+  client.middlewareStack.remove("inPairs");
+  await put(product("a", "tea"));
+  await put(product("b", "jam"));
+  expect(await Promise.all(["a", "b"].map(categoryOf))).toEqual(["tea", "jam"]);
+});
+
 test("a load that hangs loses its claim, and the key is then cached for everyone", async () => {
   const { attached, TableName, loads } = await shopWorld();
   const get = ({ documents }) => documents.send(new GetCommand({ TableName, Key }));
@@ -159,6 +235,18 @@ describe("`only`", () => {
     await deliverStream(own);
     expect(found.map(({ n }) => n)).toEqual([3, 3, 3]);
     expect([services.bridge.calls(), await redisKeys()]).toEqual([0, []]);
+  });
+
+  test("two functions that differ only in what they close over both count", async () => {
+    const { TableName, outside, deliverStream, attached } = await shopWorld();
+    const tablesFor = (prefix) => ({ [TableName]: { key, only: ({ pk }) => pk.startsWith(prefix) } });
+    const { cache, documents } = attached("a", { tables: tablesFor("product") });
+    cache.attach(services.optionsFor("a").dynamo, { tables: tablesFor("cart") });
+    const get = async () => (await documents.send(new GetCommand({ TableName, Key: mugKey }))).Item;
+    await get();
+    await outside.put(mug);
+    await deliverStream({ cache });
+    expect(await get()).toEqual(mug);
   });
 
   test("a batch of both kinds takes only the others from the table", async () => {

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { createControlledWorld, eventually, freeze, origin, services, useServices, watch } from "./world.ts";
 
@@ -137,6 +138,20 @@ describe("a value follows what its load read", () => {
     expect([await pages.get("cart"), cache.stats().writesWaited]).toEqual([1, 0]);
   });
 
+  test("also if the load returns a query that runs only when it is awaited, or a batch returns promises", async () => {
+    const world = await createControlledWorld();
+    const items = world.container("a");
+    // biome-ignore lint/suspicious/noThenProperty: query builders are made so.
+    const lazily = (id) => ({ then: (resolve, reject) => priceOf(items, id).then(resolve, reject) });
+    const later = (id) => setImmediate().then(() => priceOf(items, id));
+    const batched = items.cache.loader({ name: "batched", load: later, loadMany: (ids) => ids.map(later) });
+    const read = async () => [await items.cache.getOrSet("a", () => lazily("a")), await batched.getMany(["a", "b"])];
+    await read();
+    await items.put({ id: "a", price: 2 });
+    expect(await read()).toEqual([2, [2, null]]);
+    expect(await tiersOf(batched, ["a", "b"])).toEqual(["memory", "memory"]);
+  });
+
   test("a Redis hit is one round trip", async () => {
     const world = await createControlledWorld();
     const render = (items) => items.getMany(Array.from({ length: 20 }, (_, i) => ({ id: `item-${i}` })));
@@ -168,6 +183,46 @@ describe("a value that may not be right is not stored", () => {
     expect(await pages.get("a")).toBe("fallback");
     heal();
     expect(await pages.get("a")).toBe(1);
+  });
+
+  test("nor one whose load gave up waiting for a read", async () => {
+    const world = await createControlledWorld();
+    await world.outside.put({ id: "a", price: 1 });
+    const gate = services.table.hold({ operation: "GetItem", table: world.name });
+    let deadline = gate.reached.then(() => "fallback");
+    const { pages } = shop(world, "a", (items, id) => Promise.race([priceOf(items, id), deadline]));
+    expect(await pages.get("a")).toBe("fallback");
+    gate.release();
+    deadline = new Promise(() => {});
+    expect(await pages.get("a")).toBe(1);
+  });
+
+  test("nor one that may hold what an update returned, though a put is no obstacle", async () => {
+    const items = (await createControlledWorld()).container("a");
+    const getOrCreate = () => items.update({ id: "a" }, (item) => ({ price: item?.price ?? 1 }));
+    const price = () => items.cache.getOrSet("price", async () => (await getOrCreate()).price);
+    await price();
+    await items.put({ id: "a", price: 2 });
+    expect(await price()).toBe(2);
+    await items.cache.getOrSet("logged", () => items.put({ id: "log" }).then(() => "first"));
+    expect(await items.cache.getOrSet("logged", () => "second")).toBe("first");
+  });
+
+  test.each([
+    ["of another namespace", { namespace: "elsewhere" }, (other, _, name) => other.table({ name, key: ["id"] })],
+    [
+      "that is disabled",
+      { enabled: false },
+      (other, items) => ({ get: (key) => other.getOrSet("a", () => items.get(key)), put: (item) => items.put(item) }),
+    ],
+  ])("nor one that was read through a cache %s", async (_, options, viewOf) => {
+    const world = await createControlledWorld();
+    const items = world.container("a");
+    const view = viewOf(world.cache("other", options), items, world.name);
+    const price = () => items.cache.getOrSet("price", () => priceOf(view, "a"));
+    await price();
+    await view.put({ id: "a", price: 2 });
+    expect(await price()).toBe(2);
   });
 });
 

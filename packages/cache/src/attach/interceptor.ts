@@ -1,6 +1,6 @@
 import { DeadlineError } from "../clock.ts";
 import { ownCommands } from "../dynamo/ports.ts";
-import { currentLoad } from "../read/load-scope.ts";
+import { currentLoad, partOf } from "../read/load-scope.ts";
 import type { Settings } from "../settings.ts";
 import { Attempt, operationOf } from "./attempt.ts";
 import { ClientTables } from "./client-tables.ts";
@@ -10,7 +10,7 @@ import type { Places } from "./places.ts";
 import { type Read, reads } from "./reads.ts";
 import type { CallOptions, Client, Fields, Reply } from "./sdk.ts";
 import { isIncomplete, mayRead, UncachedReads } from "./uncached-reads.ts";
-import { changesIn } from "./writes.ts";
+import { changesIn, returnsItems } from "./writes.ts";
 
 export interface InterceptorParts extends InvalidatingParts {
   readonly settings: Pick<Settings, "tableTimeoutMs" | "namespace">;
@@ -35,22 +35,26 @@ export class Interceptor {
     if (ownCommands.has(context.__smithy_context?.commandInstance as object)) return run(send);
     const call = new InvalidatingCall(this.#parts);
     const scope = currentLoad();
+    const readsFor = mayRead(operationOf(context)) ? scope : undefined;
+    if (readsFor) readsFor.readsUnderWay++;
     let attempts = 0;
     let sawAllReads = false;
     try {
       const result = await run(({ request }) => {
         attempts++;
-        return this.#intercept(new Attempt(this.#client, context, request, send), call);
+        // Middleware that queues requests may send this one from another call's context.
+        return partOf(scope, () => this.#intercept(new Attempt(this.#client, context, request, send), call));
       });
       if (attempts === 0) {
         const request = { operation: operationOf(context), input: () => command.input as never };
         call.answeredByMiddleware(changesIn(request, this.tables));
       }
-      if (scope) sawAllReads = attempts > 0 && !isIncomplete((result as { output?: Fields }).output);
+      if (readsFor) sawAllReads = attempts > 0 && !isIncomplete((result as { output?: Fields }).output);
       return result;
     } finally {
+      if (readsFor) readsFor.readsUnderWay--;
       // A load may carry on after a read that failed, but its value is then not the one that the data would give.
-      if (scope && !sawAllReads && mayRead(operationOf(context))) scope.storable = false;
+      if (readsFor && !sawAllReads) readsFor.storable = false;
       await call.end();
     }
   }
@@ -61,6 +65,9 @@ export class Interceptor {
       divert(this.#client.config.requestHandler, attempt.request, (options) => this.#read(read, attempt, options));
       return attempt.send();
     }
+    const scope = currentLoad();
+    // The load's own write could not be told from a later one, so its value cannot follow that item.
+    if (scope && returnsItems(attempt, this.tables)) scope.storable = false;
     const changes = changesIn(attempt, this.tables);
     return changes.length > 0 ? call.send(attempt, changes) : this.uncached.send(attempt);
   }

@@ -127,7 +127,11 @@ export class UncachedReads {
 
   async #sendInside(scope: LoadScope, attempt: Attempt): Promise<Reply> {
     const { input, dependencies } = this.#understand(scope, attempt);
-    if (dependencies.length === 0 || !scope.notesReadsOf(this.#namespace)) return attempt.send();
+    if (dependencies.length === 0) return attempt.send();
+    if (!scope.notesReadsOf(this.#namespace)) {
+      scope.storable = false;
+      return attempt.send();
+    }
     await scope.ready();
     for (const { table, digests } of dependencies) scope.dependOn(digests, table.leaseMs);
 

@@ -29,6 +29,8 @@ interface Target {
   readonly write?: ItemWrite | undefined;
   /** An attribute that the item must lack for the write to be stored. */
   readonly lacking?: string | undefined;
+  /** Whether the reply or the error may hold an item. */
+  readonly returnsItem?: boolean;
 }
 
 /** Lists what a request may change. It may throw on a malformed one. */
@@ -43,16 +45,25 @@ export interface Change {
   readonly writes: (ItemWrite | undefined)[];
 }
 
-function put({ TableName, Item, ConditionExpression = "", ExpressionAttributeNames }: Dynamo.Put): Target[] {
+function asksForItem(
+  input: Pick<Dynamo.PutItemInput, "ReturnValues" | "ReturnValuesOnConditionCheckFailure">,
+): boolean {
+  return [input.ReturnValues, input.ReturnValuesOnConditionCheckFailure].some((asked = "NONE") => asked !== "NONE");
+}
+
+function put(input: Dynamo.Put): Target[] {
+  const { TableName, Item, ConditionExpression = "", ExpressionAttributeNames } = input;
   const name = ABSENCE.exec(ConditionExpression)?.[1];
   const lacking = name?.startsWith("#") ? ExpressionAttributeNames?.[name] : name;
-  return [{ address: TableName, write: Item && { item: Item, put: Item }, lacking }];
+  return [{ address: TableName, write: Item && { item: Item, put: Item }, lacking, returnsItem: asksForItem(input) }];
 }
 
 const update = (input: Dynamo.Update): Target[] => [
-  { address: input.TableName, write: input.Key && { item: input.Key, update: input } },
+  { address: input.TableName, write: input.Key && { item: input.Key, update: input }, returnsItem: asksForItem(input) },
 ];
-const remove = ({ TableName, Key }: Dynamo.Delete): Target[] => [{ address: TableName, write: Key && { item: Key } }];
+const remove = (input: Dynamo.Delete): Target[] => [
+  { address: input.TableName, write: input.Key && { item: input.Key }, returnsItem: asksForItem(input) },
+];
 const wholeTable = ({ TableName }: Dynamo.DeleteTableInput): Target[] => [{ address: TableName }];
 const restored = ({ TargetTableName }: Dynamo.RestoreTableFromBackupInput): Target[] => [{ address: TargetTableName }];
 
@@ -73,7 +84,8 @@ function transaction({ TransactItems = [] }: Dynamo.TransactWriteItemsInput): Ta
 }
 
 function statement({ Statement = "" }: Dynamo.ParameterizedStatement, tableNames: readonly string[]): Target[] {
-  return isReadingStatement(Statement) ? [] : tablesMentionedIn(Statement, tableNames).map((address) => ({ address }));
+  if (isReadingStatement(Statement)) return [];
+  return tablesMentionedIn(Statement, tableNames).map((address) => ({ address, returnsItem: true }));
 }
 
 const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
@@ -110,6 +122,16 @@ function mayEnterIndex({ shape }: AttachedTable, { put, update }: ItemWrite): bo
   if (indexes.length === 0 || !update) return indexes.some(({ partitionName }) => put?.[partitionName]);
   const { touched } = effectsOf(update);
   return indexes.some(({ keyNames }) => keyNames.some((name) => touched.has(name)));
+}
+
+/** Whether a write may tell its caller of an item in an attached table. */
+export function returnsItems(request: Pick<Attempt, "operation" | "input">, tables: ClientTables): boolean {
+  try {
+    const targets = writes.get(request.operation)?.(request.input(), tables.names) ?? [];
+    return targets.some(({ address, returnsItem }) => returnsItem && tables.named(address));
+  } catch {
+    return true;
+  }
 }
 
 export function changesIn(request: Pick<Attempt, "operation" | "input">, tables: ClientTables): Change[] {

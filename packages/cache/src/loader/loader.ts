@@ -60,13 +60,16 @@ function originOf<Key extends string, Value>(clock: Clock, options: LoaderOption
       }
       if (!loadMany || keys.length === 1) return pMap(keys, loadOne, { concurrency: LOADS_AT_ONCE });
       const scope = scopeFor(keys);
-      const answer = await callLoad(limits, scope, (context) => loadMany([...keys], context));
-      const values = answer instanceof Map ? keys.map((key) => answer.get(key)) : answer;
-      check(
-        Array.isArray(values) && values.length === keys.length,
-        `loadMany of ${name} must return a Map, or an array with one value for each of its ${keys.length} keys`,
-      );
-      return Promise.all(Array.from(values, (value) => loadedBy(scope, () => value)));
+      return callLoad(limits, scope, async (context) => {
+        const answer = await loadMany([...keys], context);
+        const values = answer instanceof Map ? keys.map((key) => answer.get(key)) : answer;
+        check(
+          Array.isArray(values) && values.length === keys.length,
+          `loadMany of ${name} must return a Map, or an array with one value for each of its ${keys.length} keys`,
+        );
+        // Values may be promises, whose reads are still the load's.
+        return Promise.all(Array.from(values, (value) => loadedBy(scope, () => value)));
+      });
     },
   };
 }

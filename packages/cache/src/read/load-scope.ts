@@ -27,9 +27,14 @@ export function currentLoad(): LoadScope | undefined {
   return scope?.state === "finished" ? undefined : scope;
 }
 
+/** Runs `work` as part of this load, or of none, whichever code calls it. */
+export function partOf<T>(scope: LoadScope | undefined, work: () => T): T {
+  return currentLoad() === scope ? work() : current.run(scope, work);
+}
+
 /** For work that a load sets off, but whose reads are not the load's. */
 export function outsideLoads<T>(work: () => T): T {
-  return currentLoad() ? current.run(undefined, work) : work();
+  return partOf(undefined, work);
 }
 
 /** Runs `work` so that its reads neither use memory nor wait for each other's loads. */
@@ -55,6 +60,8 @@ export class LoadScope {
   /** False once something was read whose changes the cache would not hear of, or that may be out of date already. */
   storable = true;
   stale = false;
+  /** A load that ends before one of its reads has given up on it, and does not know what its value depends on. */
+  readsUnderWay = 0;
   /** By shard number: where it stood before the first read. */
   readonly positions: Record<number, Position> = {};
   // Not private, since the outer scope may be of another copy's class.
@@ -78,10 +85,14 @@ export class LoadScope {
   async run<T>(work: () => T | Promise<T>): Promise<T> {
     loads.unfinished++;
     try {
-      return await current.run(this, work);
+      // A query builder reads only once it is awaited, so that must happen inside too.
+      return await current.run(this, async () => await work());
     } finally {
       this.state = "finished";
       loads.unfinished--;
+      if (this.readsUnderWay > 0) this.storable = false;
+      // No cache carries this scope's reads over to the load around it.
+      if (!this.#surroundings && !this.storable && this.outer) this.outer.storable = false;
     }
   }
 
@@ -89,7 +100,7 @@ export class LoadScope {
     if (this.state === "running") this.state = "abandoned";
   }
 
-  /** Another cache's digests mean nothing here, so what is read through it is like any other origin. */
+  /** Another cache's writes are not heard of here, so a value that was read through it cannot be stored. */
   notesReadsOf(namespace: string): boolean {
     return this.#surroundings?.namespace === namespace;
   }

@@ -232,15 +232,17 @@ export class ReadPath<Value> {
     const { copies } = this.#parts;
     const digests = ids.map((id) => copies.digestOf(id));
     scope.checkNested(this.name, digests);
+    scope.readsUnderWay++;
     await scope.ready();
     const outcomes = await new Fetch(this.#parts, options).run(ids);
+    scope.readsUnderWay--;
     for (const [i, id] of ids.entries()) {
       const outcome = outcomes.get(id) as Outcome<Value>;
       // The load may catch the error and carry on, but its value is then not the one that the data would give.
-      if ("error" in outcome || !outcome.basis) {
+      if ("error" in outcome || !outcome.basis || !scope.notesReadsOf(this.#namespace)) {
         scope.storable = false;
         scope.stale ||= "stale" in outcome && outcome.stale === true;
-      } else if (scope.notesReadsOf(this.#namespace)) {
+      } else {
         const { dependencies, leaseMs = Number.POSITIVE_INFINITY } = outcome.basis;
         const own = copies.origin.dependsOn?.(id).length ? [] : [digests[i] as string];
         scope.dependOn([...own, ...dependencies], Math.min(leaseMs, options.recipe.policy.leaseMs));

@@ -8,6 +8,9 @@ import { Inspection } from "./inspection.ts";
 import type { Keys } from "./keys.ts";
 import type { Only } from "./only.ts";
 
+/** A client may be attached for each request, with a new function of the same text each time. */
+const MAX_ONLY_OF_ONE_TEXT = 8;
+
 type Invalidates = (item: never) => unknown;
 
 /** What one `cache.table` or `attach` call says of a table. */
@@ -27,8 +30,8 @@ export interface RegisteredTable {
   readonly invalidates: readonly Invalidates[];
   readonly filterRate: number | undefined;
   readonly indexes: readonly Index[];
-  /** What its attached clients cache. By the function's text, since a client may be attached for each request. */
-  readonly onlyByText: ReadonlyMap<string, Only | undefined>;
+  /** What its attached clients cache. By the function's text, under which closures may still differ. */
+  readonly onlyByText: ReadonlyMap<string, readonly (Only | undefined)[]>;
 }
 
 async function tagsNamedBy(
@@ -60,9 +63,14 @@ export class TableRegistry {
     const known = this.#byName.get(name);
     const rates = [filterRate, known?.filterRate].filter((rate) => rate !== undefined);
     const onlyByText = new Map(known?.onlyByText);
-    if (attached) onlyByText.set(String(attached.only?.decide), attached.only);
+    if (attached) {
+      const { only } = attached;
+      const text = String(only?.decide);
+      const others = (onlyByText.get(text) ?? []).filter((other) => other?.decide !== only?.decide);
+      onlyByText.set(text, [...others, only].slice(-MAX_ONLY_OF_ONE_TEXT));
+    }
     check(
-      rates.length === 0 || [...onlyByText.values()].every((only) => !only),
+      rates.length === 0 || [...onlyByText.values()].flat().every((only) => !only),
       `${name} has both \`filter\` and \`only\`, but a filter must hear of every item; remove one of them`,
     );
     this.#byName.set(name, {
@@ -77,7 +85,7 @@ export class TableRegistry {
 
   /** Whether the table is attached, and the `only` of every client leaves this item out. */
   leavesAlone(name: string, key: Attributes): boolean {
-    const all = [...(this.#byName.get(name)?.onlyByText.values() ?? [])];
+    const all = [...(this.#byName.get(name)?.onlyByText.values() ?? [])].flat();
     return all.length > 0 && all.every((only) => only?.includes(key) === false);
   }
 

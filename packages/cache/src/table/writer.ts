@@ -6,7 +6,7 @@ import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
 import type { Fence, Guard, ItemLocks, LockTimes } from "../lock-contract.ts";
 import type { MaybeFrozen } from "../read/frozen.ts";
-import { readingAfresh } from "../read/load-scope.ts";
+import { currentLoad, readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
 import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
 import { batchPut } from "./batch-put.ts";
@@ -93,6 +93,9 @@ export class Writer<Stored, Item> {
   async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
     const { keys, tableName } = this.#parts.store;
     const { schema } = this.#rules;
+    const scope = currentLoad();
+    // A load may build on the item that this returns, and its own write could not be told from a later one.
+    if (scope) scope.storable = false;
     const attempt = await this.#write(key, options, async (current) => {
       const computed = typeof changes === "function";
       if (!computed && !current)
