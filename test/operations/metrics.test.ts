@@ -3,7 +3,7 @@ import { createMetrics } from "unstale/metrics";
 import { createTelemetry } from "unstale/opentelemetry";
 import { describe, expect, it, vi } from "vitest";
 import { metricUnits } from "../../packages/cache/src/metric-names.ts";
-import { createWorld, freeze, services, useServices } from "../library/world.ts";
+import { createWorld, eventually, freeze, services, useServices } from "../library/world.ts";
 
 useServices();
 
@@ -27,6 +27,8 @@ describe("CloudWatch metrics", () => {
     const { world, table, invoke } = await watchedWorld();
 
     const miss = await invoke(() => table.getMany([{ id: "a" }, { id: "b" }]));
+    // The first read has its lease put on record in the background, and a later invocation may count those commands.
+    await eventually(async () => expect((await invoke(() => table.get({ id: "c" }))).RedisCommands).toBe(2));
     const hit = await invoke(() => table.get({ id: "a" }));
     const counted = ["RedisCommands", "MemoryReads", "ReadsConfirmed"];
 

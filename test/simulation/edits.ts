@@ -14,6 +14,7 @@ interface Token {
   readonly at: number;
 }
 
+const NO_MATCH = [];
 const NAME = /^#?[A-Za-z_]\w*$/;
 
 function tokensOf(source: string): Token[] {
@@ -51,9 +52,10 @@ export function applyEdit([find, replacement]: Edit, sources = librarySources())
       const tokens = tokenized.get(source) ?? tokensOf(source);
       tokenized.set(source, tokens);
       return tokens.flatMap((first, from) => {
+        if (most === 0 && first.text !== pattern[0].text) return NO_MATCH;
         const renames = renamesAt(tokens, from, pattern, most);
         const last = tokens[from + pattern.length - 1];
-        return renames ? { path, source, renames, start: first.at, end: last.at + last.text.length } : [];
+        return renames ? { path, source, renames, start: first.at, end: last.at + last.text.length } : NO_MATCH;
       });
     });
     if (matches.length > 1) throw new Error(`a mutant must match once, but ${matches.length} places match: ${find}`);

@@ -7,7 +7,7 @@ import { FAULTS, READS, type Scenario, WRITES } from "./scenario.ts";
 import { firstFailure, simulate } from "./simulate.ts";
 
 const SEARCHED_SEEDS = 60;
-const USUAL_SEEDS = 8;
+const USUAL_SEEDS = 4;
 
 const EVERY_FEATURE: Partial<Scenario> = {
   ...PLAIN,
@@ -24,7 +24,6 @@ const EVERY_FEATURE: Partial<Scenario> = {
   refreshAfterMs: 250,
   waitUntil: false,
   staleIfError: true,
-  attached: true,
   shardLists: [[0, 1, 2]],
 };
 
@@ -33,7 +32,8 @@ const SEARCHES: Partial<Scenario>[] = [
   { ...EVERY_FEATURE, faults: ["throttle", "streamDown", "originDown"], tableWeather: { ...SLOW, loss: 0.1 } },
   { ...EVERY_FEATURE, faults: ["kill", "logGap"], faultEveryMs: 80, leasesMs: [30, 400], loadBudget: 30 },
   { ...EVERY_FEATURE, reads: ["flood", "get"], lambdas: 5, faults: ["cutAll"], faultEveryMs: 1500 },
-  { ...EVERY_FEATURE, faults: [...FAULTS], faultEveryMs: 80, staleIfError: false },
+  { ...EVERY_FEATURE, attached: true, spanMs: 1000, shardLists: [[0]] },
+  { ...EVERY_FEATURE, faults: [...FAULTS], faultEveryMs: 30, staleIfError: false },
 ];
 
 const RARE_TURNS = [

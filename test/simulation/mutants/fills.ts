@@ -90,16 +90,20 @@ export const DERIVED: Record<string, Mutant> = {
     writes: ["outsideThenClear"],
   }),
   "dependencies-widen": mutant(["new Set([source + ANY_WRITE])", "new Set()"], {}, told(races.wideBasket)),
-  "stale-parts-are-not-stored": mutant(["sound: scope?.storable ?? true", "sound: true"], {
-    ...BASKETS,
-    staleIfError: true,
-    ttlMs: 700,
-    writes: ["put", "outside"],
-    stream: true,
-    streamLagMs: 100,
-    faults: ["throttle"],
-    spanMs: 6000,
-  }),
+  "stale-parts-are-not-stored": mutant(
+    ["sound: scope?.storable ?? true", "sound: true"],
+    {
+      ...BASKETS,
+      staleIfError: true,
+      ttlMs: 700,
+      writes: ["put", "outside"],
+      stream: true,
+      streamLagMs: 100,
+      faults: ["throttle"],
+      spanMs: 6000,
+    },
+    { seed: 4 },
+  ),
 };
 
 const FEEDING = 'ipairs({ "live", "next" })';

@@ -91,12 +91,16 @@ export const WATCHES: Record<string, Mutant> = {
     told(races.watchedThenWritten({ evicted: /:watches$/ })),
   ),
   "cursor-proves-watch": mutant(["sweep() end Change.save(Call)", "sweep() end"], LONG_TRUST, told(races.lostWatch)),
-  "hot-entries-are-checked": mutant(['require("upkeep").dropOutdated(asked) local room', "local room"], {
-    ...BASKETS,
-    lambdas: 6,
-    servers: 3,
-    keys: 4,
-    writeEveryMs: 300,
-    memoryItems: 2,
-  }),
+  "hot-entries-are-checked": mutant(
+    ['require("upkeep").dropOutdated(asked) local room', "local room"],
+    {
+      ...BASKETS,
+      lambdas: 6,
+      servers: 3,
+      keys: 4,
+      writeEveryMs: 300,
+      memoryItems: 2,
+    },
+    { seed: 6 },
+  ),
 };

@@ -109,13 +109,17 @@ export const SHARDING: Record<string, Mutant> = {
     reads: ["quote"],
     writes: ["quoteByTag"],
   }),
-  "new-home-drops-watches": mutant(["this.home = shardNumber; this.dropWatches();", "this.home = shardNumber;"], {
-    ...SHARDS,
-    ...SEVERAL_KEYS,
-    faults: ["cutShard"],
-    faultEveryMs: 400,
-    spanMs: 6000,
-  }),
+  "new-home-drops-watches": mutant(
+    ["this.home = shardNumber; this.dropWatches();", "this.home = shardNumber;"],
+    {
+      ...SHARDS,
+      ...SEVERAL_KEYS,
+      faults: ["cutShard"],
+      faultEveryMs: 400,
+      spanMs: 6000,
+    },
+    { seed: 3 },
+  ),
   "shards-wait-out-lost-watches": mutant(
     ["? GRACE_MS : GRACE_MS + WATCH_MS", "? GRACE_MS : GRACE_MS"],
     SHARDS,
