@@ -14,14 +14,18 @@ async function expirySpread({ services, direct }: Stage): Promise<Row> {
     readOptions: { load: () => 1, loadMany: (ids) => ids.map(() => 1), loadBudget: 10 * keys },
   });
   const [{ loader }] = await fleet.open(1);
-  await loader.get("first");
-  const [first] = (await services.redis.command("KEYS", `${fleet.namespace}:*:first`)) as string[];
-  const script = "local t = {} for i, id in ipairs(ARGV) do t[i] = redis.call('PTTL', KEYS[1] .. id) end return t";
+  const takeLives = `
+    local lives = {}
+    for i, key in ipairs(redis.call("KEYS", ARGV[1])) do
+      lives[i] = redis.call("PTTL", key)
+      redis.call("DEL", key)
+    end
+    return lives`;
   const lives = await inTurn(range(keys / 1000), async (batch) => {
-    const ids = idsOf(1000, 1000 * batch);
-    await loader.getMany(ids);
-    return (await services.redis.command("EVAL", script, 1, first.replace(/first$/, ""), ...ids)) as number[];
+    await loader.getMany(idsOf(1000, 1000 * batch));
+    return (await services.redis.command("EVAL", takeLives, 0, `${fleet.namespace}:*:entry:*`)) as number[];
   });
+  if (lives.flat().length !== keys) throw new Error("Redis did not hold one entry for each key");
   const bySecond = Map.groupBy(lives.flat(), (ms) => Math.floor(ms / 1000));
   const peak = Math.max(...bySecond.values().map(({ length }) => length)) / keys;
   const result = `${figure(100 * peak)}%, over ${bySecond.size} s`;

@@ -12,10 +12,10 @@ import { watch } from "../harness/watch.ts";
 
 const SHARDS = 4;
 const GAIN = 3.5;
-const ROUNDS = 11;
+const ROUNDS = 9;
 const CALLS = 1500;
 /** Each chooses its home by chance, so fewer would be spread less evenly than a fleet that needs shards. */
-const CONTAINERS = 1000;
+const CONTAINERS = 2000;
 const WRITES = 200;
 const PAPER_REQUESTS = 100_000;
 /** How much of a core a Redis should be planned to use. */
