@@ -117,6 +117,7 @@ async function runBeside(revision: string, mayBypass: boolean, only: RegExp): Pr
         const { from, to } = rollout;
         const note = async (name: string) => outcomes.push([name, await judge(fleet.side, CONVERGE_LIMIT_MS)]);
         await writeBetweenReads(fleet, { from, to: from });
+        await note(`${direction}: the outgoing version alone`);
         if (bypass) await fleet.setBypass("on", from);
         for (const [name, scene] of scenes) {
           await scene(fleet, rollout);

@@ -17,7 +17,7 @@ const CLIENTS = 8;
 const READS_PER_WRITE = 100;
 
 function print(report: Report, seconds: number, lookedUp: number, scanned: number): void {
-  const { reads, writes, stale, failed, throttled, examples } = report;
+  const { reads, withoutRoundTrip, writes, waited, stale, failed, throttled, examples } = report;
   const times = ({ count, medianMs, p99Ms }: Latency) => [medianMs, p99Ms].map((ms) => (count ? ms.toFixed(1) : "-"));
   const rows = tiers.map((name) => {
     const tier = report.tiers[name];
@@ -28,6 +28,7 @@ ${whole(reads)} reads and ${whole(writes.count)} writes from ${CLIENTS} clients 
 
 ${columns([["", "requests", "share", "median ms", "p99 ms"], ...rows, ["writes", writes.count, "", ...times(writes)]])}
 
+${whole(withoutRoundTrip)} reads needed no round trip, and ${whole(waited)} writes waited
 ${whole(lookedUp)} table reads, counted by the table: misses, refreshes, and the read that each write makes first`);
   if (scanned > 0) console.log(`${whole(scanned)} items scanned besides, to rebuild the Bloom filter`);
   if (throttled > 0) console.log(`${whole(throttled)} requests met the rate limit, waited and were sent again`);
