@@ -48,7 +48,7 @@ async function timingsOf(arena: Arena): Promise<string> {
     row("a reservation shows in the product's stock", rollup, "2,000"),
     row("a miss, with Redis up", healthy, ""),
     row("a container's first miss, with Redis hanging", first, "300 more"),
-    row("its next misses", next, "no more"),
+    row("its next misses", next, "as the first, once a shard"),
   ]);
 }
 
