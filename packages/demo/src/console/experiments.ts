@@ -29,6 +29,9 @@ export interface Setup {
 
 const allFresh = (answers: (Answer | undefined)[]) => answers.every((answer) => answer?.fresh);
 
+/** A whole UUID would make it longer than the API allows. */
+const newAbsentId = ({ ids }: Shop): string => `${ids.absent}.${randomUUID().slice(0, 8)}`;
+
 export async function rename(setup: Setup, name: string): Promise<Outcome> {
   const { shop } = setup;
   const id = shop.ids.featured;
@@ -74,7 +77,7 @@ async function writeAndFollow({ shop, closed }: Setup, id: string, name: string,
  */
 async function awaitRecovery({ shop, closed, redisWasCut }: Setup): Promise<void> {
   if (shop.mode !== "unstale") return;
-  const ask = (container: string) => shop.traffic.read(`${shop.ids.absent}.${randomUUID()}`, container);
+  const ask = (container: string) => shop.traffic.read(newAbsentId(shop), container);
   for (const giveUpAt = performance.now() + RECOVERY_LIMIT_MS; performance.now() < giveUpAt && !redisWasCut(); ) {
     if ((await Promise.all(shop.containers.map(ask))).every((answer) => answer?.tier === "filter")) return;
     await sleep(POLL_MS, undefined, { signal: closed });
@@ -107,7 +110,7 @@ export async function stampede(setup: Setup): Promise<Outcome> {
 
 export async function flood(setup: Setup): Promise<Outcome> {
   await awaitRecovery(setup);
-  const prefix = `${setup.shop.ids.absent}.${randomUUID().slice(0, 8)}.`;
+  const prefix = `${newAbsentId(setup.shop)}.`;
   let next = 0;
   const { answers, loads } = await readAsCrowd(setup, FLOOD_READS, prefix, () => prefix + next++, 0);
   const refused = answers.filter(({ tier }) => tier === "filter").length;

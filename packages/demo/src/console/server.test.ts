@@ -54,7 +54,7 @@ test("once the page has gone, Redis is back and the table is as it was", async (
   await expect.poll(timing, patiently).toMatch(/lease;dur=[1-9]/);
 });
 
-test("a stampede is out of reach of the second invalidation of the one before it", async () => {
+test("a stampede is out of reach of the second invalidation of the one before it, and no request of it fails", async () => {
   const written = new Set();
   onTestFinished(
     cloud.services.table.intercept(({ operation, body }) => {
@@ -67,6 +67,7 @@ test("a stampede is out of reach of the second invalidation of the one before it
     await expect.poll(async () => (await send({ action: "look" })).busy, patiently).toBeUndefined();
   }
   expect(written.size).toBe(2);
+  expect((await send({ action: "look" })).trouble).toBeUndefined();
 });
 
 test("a switch turns itself off", () => {
