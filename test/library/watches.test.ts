@@ -208,12 +208,11 @@ describe("trust", () => {
 });
 
 describe("outages", () => {
-  const lapsed = (world) =>
-    eventually(async () => {
-      const Key = { id: { S: `${world.namespace}:outbox` } };
-      const { Item } = await services.dynamo.send(new GetItemCommand({ TableName: control().table, Key }));
-      expect(Item.lapsed0).toBeDefined();
-    });
+  async function controlItem(world) {
+    const Key = { id: { S: `${world.namespace}:outbox` } };
+    return (await services.dynamo.send(new GetItemCommand({ TableName: control().table, Key }))).Item;
+  }
+  const lapsed = (world) => eventually(async () => expect(await controlItem(world)).toHaveProperty("lapsed0"));
 
   test("once a reader's failure has become a lapse, a new container's write neither asks Redis nor waits out trust", async () => {
     const world = await createControlledWorld({ trust: "300ms", redisTimeout: "100ms" });
@@ -225,6 +224,23 @@ describe("outages", () => {
     // With these, either of the two would outlast the test.
     const writer = world.container("new", {}, { trust: "10m", redisTimeout: "10m" });
     await writer.put({ ...key, v: 1 });
+    expect(await version(reader)).toBe(1);
+  });
+
+  test("a write whose own probe ends the lapse does not wait out trust, and leaves no token to start another", async () => {
+    const world = await createControlledWorld({ trust: "300ms" });
+    const reader = world.container("reader");
+    await watch(reader, key);
+    const heal = services.bridge.fail("error");
+    await reader.get({ id: "fails" });
+    await lapsed(world);
+    heal();
+    const raise = services.table.hold(({ body }) => JSON.stringify(body).includes("raises0"));
+    const writing = world.container("new", {}, { trust: "10m" }).put({ ...key, v: 1 });
+    await eventually(async () => expect(await controlItem(world)).not.toHaveProperty("lapsed0"));
+    raise.release();
+    await writing;
+    expect(await controlItem(world)).not.toHaveProperty("token0");
     expect(await version(reader)).toBe(1);
   });
 

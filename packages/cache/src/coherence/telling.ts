@@ -35,6 +35,13 @@ interface Parts {
   readonly settings: { readonly redisTimeoutMs: number; readonly emit: Emit };
 }
 
+/** Redis was not waited for, so it may be back. */
+class LapseError extends UnstaleError {
+  constructor() {
+    super("REDIS_UNAVAILABLE", "Redis is unavailable: nobody has reached it for a while");
+  }
+}
+
 /** Tells one shard of a write: by a script or, failing that, through its outbox. It says how long the writer must wait. */
 export class Teller {
   readonly #parts: Parts;
@@ -52,7 +59,10 @@ export class Teller {
       try {
         const state = await shard.outbox.raise([...targets.digests.keys()]);
         this.#parts.settings.emit({ type: "outbox" });
-        return this.#throughOutbox(shard, targets, state);
+        const isBack = redisError instanceof LapseError && !state.shard(shard.number).lapsed;
+        return (
+          (isBack && (await this.#afterLapse(shard, targets, options))) || this.#throughOutbox(shard, targets, state)
+        );
       } catch (outboxError) {
         return this.#throughRedis(shard, targets, options).catch(() => Promise.reject(outboxError));
       }
@@ -66,12 +76,22 @@ export class Teller {
       if (!state?.shard(shard.number).lapsed || clock.now() - state.sentAt > terms.trustMs) return;
       shard.connection.breaker.suspect();
       shard.worthAsking();
-      throw new UnstaleError("REDIS_UNAVAILABLE", "Redis is unavailable: nobody has reached it for a while");
+      throw new LapseError();
     };
     const reading = shard.trust.anticipate();
     refuseIfLapsed(control?.latest);
     const telling = tell();
     return reading ? Promise.race([telling, reading.then(refuseIfLapsed).then(() => telling)]) : telling;
+  }
+
+  /**
+   * For a lapse that ended before the raise, often by this write's own probe. The raise has left a new token, which the
+   * renewal removes. Otherwise it would become the next lapse, and every write would wait out trust beside a sound Redis.
+   */
+  async #afterLapse(shard: Shard, targets: Targets, options: TellOptions): Promise<Told | undefined> {
+    await shard.probe();
+    if (shard.connection.breaker.isOpen) return undefined;
+    return this.#throughRedis(shard, targets, options).catch(() => undefined);
   }
 
   async #throughRedis(shard: Shard, { digests, knownIndexes }: Targets, options: TellOptions): Promise<Told> {
