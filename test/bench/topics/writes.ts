@@ -56,15 +56,16 @@ async function quietStage(link: Link): Promise<Row> {
   return goal("any write, at a request a second in each container", "none", result, share === 0, fleet.staleReads);
 }
 
-async function useItem(fleet: Fleet, container, id: string, random: () => number): Promise<void> {
+async function useItem(fleet: Fleet, container, id: string, random: () => number, gapMs = 0): Promise<void> {
   const [twice, writes] = [random() < 0.5, random() < WRITING_SHARE];
   await fleet.read(container, id);
+  if (twice && gapMs > 0) await sleep(gapMs);
   if (twice) await fleet.read(container, id);
   if (writes) await fleet.write(container, id);
 }
 
 /** A request reads a hot product, and uses one shopper's cart or session. It goes to whichever container is free. */
-async function carts(link: Link, count: number): Promise<Row> {
+async function carts(link: Link, count: number, gapMs = 0): Promise<Row> {
   const random = seededRandom();
   const popular = zipf(HOT_PRODUCTS, 0.99, random);
   await using fleet = new Fleet("unstale", link);
@@ -79,13 +80,14 @@ async function carts(link: Link, count: number): Promise<Row> {
       await fleet.read(container, idOf(popular()));
       products.read++;
       products.alone += container.cache.stats().withoutRoundTrip - before;
-      await useItem(fleet, container, ids[Math.floor(random() * ids.length)], random);
+      await useItem(fleet, container, ids[Math.floor(random() * ids.length)], random, gapMs);
     }
   }
   await Promise.all(containers.map(serve));
   const { share } = waitsOf(containers);
   const result = `${percent(share)}; ${percent(products.alone / products.read)} of product reads had no round trip`;
-  return goal(`carts and sessions, ${count} busy containers`, "5%", result, share <= 0.05, fleet.staleReads);
+  const work = gapMs ? `the same, with ${gapMs} ms between two reads` : `carts and sessions, ${count} busy containers`;
+  return goal(work, "5%", result, share <= 0.05, fleet.staleReads);
 }
 
 const medianMs = async (write: (id: string) => unknown) =>
@@ -132,6 +134,7 @@ export async function run({ delayed }: Stage): Promise<Report> {
     await newKeys(delayed),
     await quietStage(delayed),
     ...(await inTurn([8, 40], (count) => carts(delayed, count))),
+    await carts(delayed, 40, 60),
   ];
   const unwatchedMs = await writeMs("unstale", delayed);
   const times = [
