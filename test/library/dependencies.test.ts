@@ -96,6 +96,17 @@ describe("a value follows what its load read", () => {
     await eventually(async () => expect(await outer.get("k")).toBe(2));
   });
 
+  test("and by the life that it asked of that value, though another reader stored it for longer", async () => {
+    const cache = (await createControlledWorld()).cache("a");
+    let rate = 1;
+    const inner = (ttl) => cache.getOrSet("inner", () => rate, { ttl });
+    const outer = () => cache.getOrSet("outer", () => inner("300ms"));
+    await inner("1h");
+    await outer();
+    rate = 2;
+    await eventually(async () => expect(await outer()).toBe(2));
+  });
+
   test("past a bound it follows the whole table, and still no other", async () => {
     const world = await createControlledWorld();
     const many = Array.from({ length: 300 }, (_, i) => ({ id: `item-${i}` }));

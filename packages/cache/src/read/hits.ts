@@ -102,12 +102,13 @@ export class Hits<Value> {
     if (found.kind === "offer") return { value, tier: "redis", goodUntil: Number.NEGATIVE_INFINITY, basis, expiresAt };
     const tier = copy === miss.held?.copy && this.#copies.stillHolds(miss, now) ? "memory" : "redis";
     const own = { shard, reply, right: true, watchedUntil: found.watchedUntil, digests: digestsOf(miss.digest, basis) };
+    const tooOldAt = shard.redisClock.localTimeOf(miss.policy.tooOldAt(miss.id, value, found.lifetime));
     return {
       value,
       tier,
       goodUntil: this.#copies.keep(miss, copy, found.lifetime, [own, ...others], now),
       basis,
-      expiresAt,
+      expiresAt: Math.min(expiresAt, tooOldAt),
     };
   }
 }
