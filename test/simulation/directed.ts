@@ -130,6 +130,16 @@ export const repeatedBeginning = story(async ({ as, read, write, evict, freezeAf
   await read("reader");
 });
 
+/** While three shards are trusted, a container that knows only two of them rebuilds the filter. */
+export const builderWithFewerShards = story(async ({ cloud, as, read, writes }) => {
+  const ids = Array.from({ length: 12 }, (_, i) => `k${i}`);
+  for (const id of ids) for (const { duty } of writes.outside(id)) duty();
+  await as("reader", (app) => checkedRead(cloud, app, "rates", ids));
+  cloud.scenario.shardLists = [[0, 1]];
+  await as("builder", ({ items }) => items.rebuildFilter());
+  for (const id of ids) await read("reader", "items", id);
+});
+
 /** A container's copy of the filter refuses k0, which is then created: at once, or when the copy's watch has run out. */
 export const filterCopied = (afterMs: number) =>
   story(async ({ cloud, as, read, write, sleep }) => {

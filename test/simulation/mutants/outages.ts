@@ -1,5 +1,16 @@
 import * as races from "../directed.ts";
-import { BASKETS, DISAGREEING, LONG_TRUST, type Mutant, mutant, OUTBOX, SEVERAL_KEYS, SHARDS, told } from "./mutant.ts";
+import {
+  BASKETS,
+  DISAGREEING,
+  FILTER,
+  LONG_TRUST,
+  type Mutant,
+  mutant,
+  OUTBOX,
+  SEVERAL_KEYS,
+  SHARDS,
+  told,
+} from "./mutant.ts";
 
 export const OUTAGES: Record<string, Mutant> = {
   outbox: mutant(["few ? naming : clearing", "{ add: raises }"], OUTBOX),
@@ -129,6 +140,11 @@ export const SHARDING: Record<string, Mutant> = {
     ...SHARDS,
     ...BASKETS,
   }),
+  "builder-has-the-same-list": mutant(
+    ["if setUp and setUp ~= input.setUp then", "if false then"],
+    { ...SHARDS, ...FILTER, ...LONG_TRUST },
+    told(races.builderWithFewerShards),
+  ),
   "another-list-takes-over": mutant(["...(foreign && control.takeover()),", ""], {
     ...DISAGREEING,
     shardLists: [[0], [1]],

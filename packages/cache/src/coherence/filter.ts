@@ -57,12 +57,15 @@ export class SharedFilter {
     };
   }
 
-  /** `resume` is the token of the generation to go on with. Gives undefined if another builder is busy. */
+  /**
+   * `resume` is the token of the generation to go on with. Gives undefined if another builder is busy, or if the shard
+   * serves containers with another list of shards.
+   */
   async begin(
     generation: Generation,
     how: { resume?: string | undefined; force: boolean },
   ): Promise<Generation | undefined> {
-    const [begun] = (await this.#step("begin", { generation, ...how })).results;
+    const [begun] = (await this.#step("begin", { generation, setUp: this.shard.trust.setUp, ...how })).results;
     return begun ? JSON.parse(begun) : undefined;
   }
 

@@ -44,6 +44,11 @@ export class Trust {
     if (parts.control) parts.terms.use(TRUST, parts.terms.trustMs);
   }
 
+  /** This container's control table and number of shards, as a shard's facts name them. */
+  get setUp(): string | undefined {
+    return this.#renewal.setUp;
+  }
+
   /** Whether the control item said a moment ago that nothing may be served. */
   get suspended(): boolean {
     const { control, clock, terms } = this.#parts;
@@ -139,14 +144,14 @@ export class Trust {
     const state = control?.latest;
     const knownToLag =
       state?.generation === facts.generation && (facts.version ?? 0) < (state?.shard(number).version ?? 0);
-    return trustedUntil > 0 && facts.setUp === this.#renewal.setUp && !knownToLag;
+    return trustedUntil > 0 && facts.setUp === this.setUp && !knownToLag;
   }
 
   /** Until when this container's own look at the control item vouches for what `reply` came from. */
   #ownUntil({ epoch, facts }: Reply): number {
     const { control, number, redisClock, terms } = this.#parts;
     const state = control?.latest;
-    if (!state || state.bypass || state.takingOver || facts.setUp !== this.#renewal.setUp) return 0;
+    if (!state || state.bypass || state.takingOver || facts.setUp !== this.setUp) return 0;
     const record = state.shard(number);
     const applied = facts.generation === state.generation && (facts.version ?? 0) >= record.version;
     if (!applied || record.epoch !== epoch || record.token) return 0;

@@ -1,5 +1,6 @@
 -- Building and copying a table's filter. `input.step` names one of the functions below.
 local Call = require("call")
+local Change = require("change")
 local Filter = require("filter")
 local Marks = require("marks")
 
@@ -26,7 +27,13 @@ end
 
 -- Starts a generation, or takes over the one named by `input.resume`. From here on every invalidation sets its bits, so
 -- a key is either there when the scan starts or added by its writer. Answers with nothing if another builder is busy.
+--
+-- Other list: a builder that counts two shards gives this one only some of the keys that it owns as one of three.
 function steps.begin()
+  local setUp = Change.factsOf(Call).setUp
+  if setUp and setUp ~= input.setUp then
+    return {}
+  end
   local wanted, building = input.generation, isWhole("next") and filters.next
   if building and building.token ~= wanted.token and building.busyUntil > Call.now and not input.force then
     return {}
