@@ -16,6 +16,8 @@ const MAX_KINDS = 16;
 const MIN_REREADS = 4;
 const MOST_CHANGED = 0.4;
 const MOST_WRITTEN = 0.08;
+/** A kind is steady only if it would be after this many more writes, so a few reads that happen to see none prove nothing. */
+const UNSEEN_WRITES = 2;
 /** Counts are halved at this many reads, so that a kind can change its ways. */
 const REMEMBERED_READS = 512;
 
@@ -52,7 +54,9 @@ export class Kind {
   /** Undefined until enough has been seen. */
   get steady(): boolean | undefined {
     if (this.#ownWrites > Math.max(1, MOST_WRITTEN * this.#reads)) return false;
-    return this.#rereads < MIN_REREADS ? undefined : this.#changes < MOST_CHANGED * this.#rereads;
+    if (this.#rereads < MIN_REREADS) return undefined;
+    if (this.#changes >= MOST_CHANGED * this.#rereads) return false;
+    return this.#ownWrites + UNSEEN_WRITES <= MOST_WRITTEN * this.#reads || undefined;
   }
 
   /** A request's first read of a key. */
