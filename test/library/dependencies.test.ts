@@ -330,3 +330,9 @@ describe("getOrSet", () => {
     await expect(cache.getOrSet("k", () => 1, { tll: "1s" })).rejects.toThrow('"ttl"');
   });
 });
+
+test("an async function that names tags is refused, and its rejection does not end the process", async () => {
+  const cache = (await createControlledWorld()).cache("a");
+  const tags = () => Promise.reject(new Error("no tags"));
+  await expect(cache.getOrSet("k", () => 1, { tags })).rejects.toThrow("cannot be async");
+});

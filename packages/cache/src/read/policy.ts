@@ -68,7 +68,9 @@ export function checkTags(tags: unknown): readonly string[] {
  * what is empty or missing names no tag, and a number is taken as its text.
  */
 export function namedTags(tags: unknown): string[] {
-  check(Array.isArray(tags), "a function that names tags must return a list");
+  // Nobody awaits an async function's promise, so its rejection would end the process.
+  if (tags instanceof Promise) tags.catch(() => undefined);
+  check(Array.isArray(tags), "a function that names tags must return a list, and cannot be async");
   return tags.filter((tag) => tag !== undefined && tag !== null && tag !== "").map(String);
 }
 
