@@ -206,6 +206,21 @@ test("a local index is loaded consistently, and any writer invalidates only the 
   await expect(consistentlyOfGlobal).rejects.toMatchObject({ name: "ValidationException" });
 });
 
+test("an item whose sort key is another's partition key spares that partition, by stream or by handle", async () => {
+  const { reader, writer, outside, handle, deliverStream, loads, TableName } = await warmShop();
+  const query = { TableName, KeyConditionExpression: "pk = :a", ExpressionAttributeValues: { ":a": "a" } };
+  const count = async () => (await reader.db.query(query)).Count;
+  await deliverStream(writer);
+  expect(await count()).toBe(1);
+  await outside.put({ pk: "order", sk: "a" });
+  await deliverStream(writer);
+  await handle().put({ pk: "other order", sk: "a" });
+  expect(await loads(count)).toBe(false);
+  await outside.put({ pk: "a", sk: "order" });
+  await deliverStream(writer);
+  expect(await count()).toBe(2);
+});
+
 test("an index with a wrong key, or that the table lacks, is reported at the first write", async () => {
   const { cache, put } = (await shopWorld()).container("a", {
     indexes: { byCategory: { key: ["price"] }, nope: { key } },

@@ -1,5 +1,5 @@
 import type { AttributeValue, QueryInput } from "@aws-sdk/client-dynamodb";
-import { keyDigest } from "../coherence/digests.ts";
+import { keyDigest, partitionDigest } from "../coherence/digests.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import type { Index } from "../table/indexes.ts";
 import { hasKeyValues } from "../table/key-values.ts";
@@ -46,16 +46,21 @@ export function idOfKey(key: Attributes): string {
   return idOfAttributes(key, Object.keys(key).sort());
 }
 
-/** For a key of the table itself, which names an item or a partition. */
-export function tableDigestsOf(source: string, key: Attributes): string[] {
+export function itemDigestsOf(source: string, key: Attributes): string[] {
   return [keyDigest(source, idOfKey(key))];
+}
+
+/** For a query of the table itself. One equation names a partition or, if the table has no sort key, an item. */
+export function queryDigestsOf(source: string, key: Attributes): string[] {
+  const partition = Object.keys(key).length === 1 ? localIndexDigestsOf(source, key) : [];
+  return [...partition, ...itemDigestsOf(source, key)];
 }
 
 /** A local index has the table's partitions. Either of two equations may be the one that names it. */
 export function localIndexDigestsOf(source: string, key: Attributes): string[] {
   return Object.keys(key)
     .sort()
-    .map((name) => keyDigest(source, idOfAttributes(key, [name])));
+    .map((name) => partitionDigest(source, name, idOfAttributes(key, [name])));
 }
 
 /** Undefined if the query has no equation on what the index was declared with. */

@@ -11,7 +11,7 @@ import { type Keys, nameInId } from "../table/keys.ts";
 import type { Only } from "../table/only.ts";
 import type { AttachedOrigin } from "./attached-source.ts";
 import { type Attempt, routeOf } from "./attempt.ts";
-import { globalIndexDigestsOf, idOfKey, keyInQuery, localIndexDigestsOf, tableDigestsOf } from "./key-conditions.ts";
+import { globalIndexDigestsOf, idOfKey, keyInQuery, localIndexDigestsOf, queryDigestsOf } from "./key-conditions.ts";
 
 // A page is cached as the JSON of its reply, under the request that asked for it. DynamoDB does the filtering,
 // projecting and validating, so all that must be understood of a query is which writes change it.
@@ -99,7 +99,7 @@ export class QueryOrigin implements AttachedOrigin<string> {
   dependsOn(id: string): string[] {
     const { source } = this.#table;
     const { key, index } = this.#understand(id);
-    if (!index) return tableDigestsOf(source, key);
+    if (!index) return queryDigestsOf(source, key);
     return this.#mayBeLocal(index) ? localIndexDigestsOf(source, key) : (globalIndexDigestsOf(index, key) as string[]);
   }
 

@@ -6,7 +6,14 @@ import type { Index } from "../table/indexes.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import type { Attempt } from "./attempt.ts";
 import type { ClientTables } from "./client-tables.ts";
-import { asKey, globalIndexDigestsOf, keyInQuery, localIndexDigestsOf, tableDigestsOf } from "./key-conditions.ts";
+import {
+  asKey,
+  globalIndexDigestsOf,
+  itemDigestsOf,
+  keyInQuery,
+  localIndexDigestsOf,
+  queryDigestsOf,
+} from "./key-conditions.ts";
 import type { Fields, Reply } from "./sdk.ts";
 import { isReadingStatement, mentionsIndexOf, tablesMentionedIn } from "./statements.ts";
 
@@ -21,6 +28,8 @@ interface Target {
   readonly address: string | undefined;
   /** Of items, or of a query's partition. Undefined stands for any item. */
   readonly keys: readonly (Attributes | undefined)[];
+  /** Whether it is a query or a scan. */
+  readonly isSearch?: boolean;
   readonly indexName?: string | undefined;
   /** The part of the request that says whether the read is consistent. */
   readonly part: { ConsistentRead?: boolean | undefined };
@@ -49,7 +58,7 @@ function statement(part: Dynamo.ExecuteStatementInput, tableNames: readonly stri
 
 function search(part: Dynamo.ScanInput, key?: Attributes): Target[] {
   const { TableName: address, IndexName: indexName } = part;
-  return [{ address, keys: [key], indexName, part, fixed: indexName !== undefined }];
+  return [{ address, keys: [key], isSearch: true, indexName, part, fixed: indexName !== undefined }];
 }
 
 const readings: ReadonlyMap<string | undefined, Reading> = new Map<string, Reading>([
@@ -102,7 +111,8 @@ function dependencyOn(table: AttachedTable, target: Target): Dependency {
   const { keys, indexName, part } = target;
   const anyWrite = [source + ANY_WRITE];
   if (indexName === undefined || part.ConsistentRead === true) {
-    const digestsOf = indexName === undefined ? tableDigestsOf : localIndexDigestsOf;
+    const ofTable = target.isSearch ? queryDigestsOf : itemDigestsOf;
+    const digestsOf = indexName === undefined ? ofTable : localIndexDigestsOf;
     return { table, target, digests: keys.flatMap((key) => (key ? digestsOf(source, key) : anyWrite)) };
   }
   const [index, [key]] = [table.indexes.get(indexName), keys];

@@ -46,6 +46,15 @@ export function placedBeside(digest: string, neighbour: string): string {
   return digest.slice(0, -PLACING_CHARS) + neighbour.slice(-PLACING_CHARS);
 }
 
+/**
+ * Names the items whose `attribute` has the value `id`, in a table with a sort key. A writer may not know which of its two
+ * attributes is the partition key. With the name in the digest, an order's line for a product spares that product's partition.
+ */
+export function partitionDigest(source: string, attribute: string, id: string): string {
+  // No key's id starts with "[=".
+  return placedBeside(keyDigest(source, `[=${JSON.stringify(attribute)}${id}`), keyDigest(source, id));
+}
+
 export function shardNumberOf(digest: string, shardCount: number): number {
   return shardCount === 1 ? 0 : Number.parseInt(digest.slice(-PLACING_CHARS), 16) % shardCount;
 }

@@ -1,9 +1,11 @@
-import { keyDigest, sourceHash, TAG_SOURCE, tagDigest, WHOLE_SOURCE } from "./digests.ts";
+import { keyDigest, partitionDigest, sourceHash, TAG_SOURCE, tagDigest, WHOLE_SOURCE } from "./digests.ts";
 import { ABSENT } from "./entry.ts";
 
 export interface KeyChange {
   readonly source: string;
   readonly id: string;
+  /** Set if this is a partition and not an item: the attribute of which `id` is the value. */
+  readonly partitionName?: string | undefined;
   /** Of the value that the write left, if known. An entry that already has that value is kept. */
   readonly fingerprint?: string | undefined;
   /** The digests of the global indexes that the writer was told of. Every other index of the table is voided whole. */
@@ -42,11 +44,11 @@ export interface Targets {
 export function targetsOf({ keys = [], tags = [], sources = [], everyTag }: Invalidation): Targets {
   const digests = new Map<string, string>();
   const bySource = new Map<string, { readonly hash: string; known: readonly string[] }>();
-  for (const { source, id, fingerprint = "", knownIndexes = [], indexChanges = [] } of keys) {
+  for (const { source, id, partitionName, fingerprint = "", knownIndexes = [], indexChanges = [] } of keys) {
     const seen = bySource.get(source) ?? { hash: sourceHash(source), known: knownIndexes };
     bySource.set(source, seen);
     seen.known = seen.known.filter((index) => knownIndexes.includes(index));
-    const digest = keyDigest(seen.hash, id);
+    const digest = partitionName ? partitionDigest(seen.hash, partitionName, id) : keyDigest(seen.hash, id);
     // Of two changes to one key, either may be the later one, so no entry is known to be right.
     digests.set(digest, (digests.get(digest) ?? fingerprint) === fingerprint ? fingerprint : "");
     for (const changed of indexChanges) digests.set(changed, ABSENT.fingerprint);

@@ -108,7 +108,13 @@ export async function invalidationOf(table: TableShape, changes: readonly ItemCh
     for (const name of sortedNames.length > 1 ? table.partitionNames : []) {
       const id = idOfAttributes(key, [name]);
       // No item has a partition's id, and saying so keeps it out of the Bloom filter.
-      partitions.set(id, { source, id, fingerprint: ABSENT.fingerprint, knownIndexes });
+      partitions.set(`${name} ${id}`, {
+        source,
+        id,
+        partitionName: name,
+        fingerprint: ABSENT.fingerprint,
+        knownIndexes,
+      });
     }
     if (!table.tagsInvalidatedBy || everyTag) continue;
     const named = await tagsOf(table, change);
