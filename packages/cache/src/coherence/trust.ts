@@ -17,6 +17,7 @@ const RENEWAL_AGE = 0.4;
 const RENEWAL_SPREAD = 0.015;
 const SHORTEST_PATIENCE_MS = 1000;
 const TERM_WAIT_MS = 100;
+const TERM_RETRY_MS = 30;
 
 interface Parts extends RenewalParts {
   readonly breaker: Breaker;
@@ -105,7 +106,7 @@ export class Trust {
   /** For a container that lacks a term. No read waits for it. */
   renewSoon(): void {
     const now = this.#parts.clock.now();
-    if (now - this.#lastRenewalAt > RENEWAL_SPREAD * this.#parts.terms.trustMs) this.#renewInBackground(now);
+    if (now - this.#lastRenewalAt > TERM_RETRY_MS) this.#renewInBackground(now);
   }
 
   /** For a reader that cannot use a watch until its term is on record. It does not wait for a slow table. */
