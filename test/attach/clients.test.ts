@@ -107,9 +107,9 @@ test.each([false, true])(
     reloaded.attach(client, { tables });
     await use();
     await old.close();
-    old.events.length = 0;
+    const statsAtClose = old.stats();
     await use();
-    expect([calls("GetItem"), old.events]).toEqual([2, []]);
+    expect([calls("GetItem"), old.stats()]).toEqual([2, statsAtClose]);
 
     await reloaded.close();
     services.bridge.resetCounts();
