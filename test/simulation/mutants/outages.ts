@@ -1,4 +1,5 @@
 import * as races from "../directed.ts";
+import * as outages from "../directed-outages.ts";
 import {
   BASKETS,
   DISAGREEING,
@@ -18,57 +19,57 @@ export const OUTAGES: Record<string, Mutant> = {
   "outbox-is-logged": mutant(
     ["Void.apply(plan, values, digests, false) Change.log(Call, digests)", "Void.apply(plan, values, digests, false)"],
     {},
-    told(races.cutOffWriter),
+    told(outages.cutOffWriter),
   ),
   "trust-from-before-read": mutant(
     ["trustedUntil: askedAt +", "trustedUntil: this.#parts.redisClock.timeAt() +"],
     LONG_TRUST,
-    told(races.frozenRenewal("shared")),
+    told(outages.frozenRenewal("shared")),
   ),
   "own-trust-from-before-read": mutant(
     ["return state.sentAt + usable(", "return state.receivedAt + usable("],
     LONG_TRUST,
-    told(races.frozenRenewal("own")),
+    told(outages.frozenRenewal("own")),
   ),
   "own-trust-needs-outbox-applied": mutant(
     ["if (!applied || record.epoch !== epoch", "if (record.epoch !== epoch"],
     {},
-    told(races.unappliedOutbox),
+    told(outages.unappliedOutbox),
   ),
   "own-trust-needs-no-token": mutant(
     ["record.epoch !== epoch || record.token)", "record.epoch !== epoch)"],
     LONG_TRUST,
-    told(races.readUnderToken),
+    told(outages.readUnderToken),
   ),
   "untrusted-write-waits": mutant(
     ["shard.trust.covers(reply) ? reply : await shard.trust.restore(reply)", "reply"],
     {},
-    told(races.writeAfterLapse("untrusted")),
+    told(outages.writeAfterLapse("untrusted")),
   ),
   "grace-after-lapse": mutant(
     ["(facts.lapseEndedAt ?? 0) + GRACE_MS", "0"],
     {},
-    told(races.writeAfterLapse("renewed")),
+    told(outages.writeAfterLapse("renewed")),
   ),
   "lapse-cover-ends": mutant(
     ["until: state.sentAt + GRACE_MS", "until: Infinity"],
     {},
-    told(races.writeAfterLapse("renewed", 6000)),
+    told(outages.writeAfterLapse("renewed", 6000)),
   ),
   "lapse-waits-out-trust": mutant(
     [".sleep(terms.waitFor(TRUST, state.terms), {", ".sleep(0, {"],
     LONG_TRUST,
-    told(races.secondCutOffWriter),
+    told(outages.secondCutOffWriter),
   ),
   "lapse-needs-its-token": mutant(
     ["control.edit({ set: { [`lapsed", "((edit) => control.edit({ set: edit.set }))({ set: { [`lapsed"],
     LONG_TRUST,
-    told(races.cutOffWriter),
+    told(outages.cutOffWriter),
   ),
   "renewer-removes-token": mutant(
     ["if (enrolled && !foreign && !takenOver && !record.token", "if (enrolled && !foreign && !takenOver"],
     LONG_TRUST,
-    told(races.cutOffWriter),
+    told(outages.cutOffWriter),
   ),
   "lapsed-write-waits-lease": mutant(
     [
@@ -76,22 +77,22 @@ export const OUTAGES: Record<string, Mutant> = {
       "leaseMs: 0 * Math.max(...[...new Set(watched.map(sourceOf))]",
     ],
     {},
-    told(races.writeInLapse),
+    told(outages.writeInLapse),
   ),
   "tidying-needs-no-change": mutant(
     [", remove, expect: { revision: state.revision }", ", remove"],
     {},
-    told(races.lateTidying),
+    told(outages.lateTidying),
   ),
   "brief-needs-cover": mutant(
     ["until = Math.min(until, Math.max(byWatch, byLapse));", ""],
     {},
-    told(races.cutOffReader({})),
+    told(outages.cutOffReader({})),
   ),
   "cover-ends-after-grace": mutant(
     ["watch.until, holdsUntil)", "watch.until)"],
     {},
-    told(races.cutOffReader({ withWatch: true, flush: true, afterMs: 5500 })),
+    told(outages.cutOffReader({ withWatch: true, flush: true, afterMs: 5500 })),
   ),
   "brief-from-load-start": mutant(
     ["const { cover, startedAt } = load;", "const { cover } = load, startedAt = clock.now();"],
