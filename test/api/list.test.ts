@@ -83,7 +83,10 @@ test("after a write the whole list repeats only the query of that product's part
 test.each([
   ["Tea\u00a0cups", "tea cups"],
   ["\ufdfa".repeat(100), "\ufdfa".repeat(100)],
-])("category %# is found in another Unicode form, page by page", async (given, asked) => {
+  ["Ma\u00dfband", "MASSBAND"],
+  ["Kad\u0131n", "KADIN"],
+  ["Gro\u00dfe Tassen", "GRO\u1e9eE TASSEN"],
+])("category %# is found in another Unicode form or case, page by page", async (given, asked) => {
   const both = [1, 2].map((n) => `form${given.length}-${n}`);
   for (const id of both) await put(id, given);
   const { items, cursor } = (await list(`limit=1&category=${encodeURIComponent(asked)}`)).json;

@@ -42,7 +42,8 @@ export function nextUpdateTime(current: Record<string, unknown> | undefined): st
 
 /** Categories that differ only in case, outer spaces or Unicode form (a no-break space) are one category. */
 export function foldCategory(category: string): string {
-  return category.normalize("NFKC").trim().toLowerCase();
+  // By way of upper case, where "ß" is "SS" and "ı" is "I". Lower case comes first, since "ẞ" is upper case already.
+  return category.normalize("NFKC").trim().toLowerCase().toUpperCase().toLowerCase();
 }
 
 /** The attribute `listCategory` of a product with this category. A digest, since folding can make it too long for a key. */
