@@ -300,3 +300,24 @@ describe("`only`", () => {
     expect(errors.map(({ error }) => error.message)).toEqual([expect.stringContaining(message)]);
   });
 });
+
+test("with staleIfError, a wrapped read outlives all of DynamoDB, unless it is known to be overwritten", async () => {
+  const { container, TableName } = await shopWorld();
+  const [warm, cold] = [container("warm"), container("cold")];
+  const priceOf = ({ cache, db }, pk) =>
+    cache.getOrSet(pk, async () => (await db.get({ TableName, Key: keyOf(pk) })).Item.price, { staleIfError: true });
+  for (const pk of ["kept", "changed"]) {
+    await warm.put(product(pk, "tea", 1));
+    await priceOf(warm, pk);
+  }
+  await warm.put(product("changed", "tea", 2));
+
+  services.table.fail("error");
+  await eventually(async () => {
+    expect(await priceOf(warm, "kept")).toBe(1);
+    expect(warm.cache.stats().stale).toBeGreaterThan(0);
+  });
+  expect(await priceOf(cold, "kept")).toBe(1);
+  await expect(priceOf(warm, "changed")).rejects.toThrow();
+  await expect(priceOf(cold, "changed")).rejects.toThrow();
+});
