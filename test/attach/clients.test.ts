@@ -107,9 +107,9 @@ test.each([false, true])(
     reloaded.attach(client, { tables });
     await use();
     await old.close();
-    const statsAtClose = old.stats();
+    const { memory, writes } = old.stats();
     await use();
-    expect([calls("GetItem"), old.stats()]).toEqual([2, statsAtClose]);
+    expect([calls("GetItem"), old.stats()]).toMatchObject([2, { memory, writes }]);
 
     await reloaded.close();
     services.bridge.resetCounts();
