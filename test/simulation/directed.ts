@@ -130,6 +130,19 @@ export const repeatedBeginning = story(async ({ as, read, write, evict, freezeAf
   await read("reader");
 });
 
+/** A basket is listed as hot, one of its items is written, and only then does another busy container wish for it. */
+export const outdatedGift = story(async ({ cloud, as, write, sleep }) => {
+  const read = (role: string, id: string) => as(role, (app) => checkedParts(cloud, app, () => app.baskets.read(id)));
+  const askers = [..."abcde"];
+  const becomeBusy = async (role: string) => {
+    for (let round = 0; round < 8; round++, await sleep(55)) for (const n of "12345") await read(role, `k1+new${n}`);
+  };
+  await Promise.all([...askers, "late"].map(becomeBusy));
+  for (const role of askers) await read(role, "k0+k1");
+  await write("writer");
+  for (const id of ["k1+new6", "k1+new7", "k0+k1"]) await read("late", id);
+});
+
 /** While three shards are trusted, a container that knows only two of them rebuilds the filter. */
 export const builderWithFewerShards = story(async ({ cloud, as, read, writes }) => {
   const ids = Array.from({ length: 12 }, (_, i) => `k${i}`);

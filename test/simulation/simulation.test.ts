@@ -11,8 +11,9 @@ const USUAL_SEEDS = 4;
 
 const EVERY_FEATURE: Partial<Scenario> = {
   ...PLAIN,
+  spanMs: 1800,
   keys: 4,
-  writeEveryMs: 40,
+  writeEveryMs: 30,
   reads: [...READS],
   writes: [...WRITES, "create", "create"],
   queue: true,

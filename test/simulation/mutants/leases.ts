@@ -1,5 +1,5 @@
 import * as races from "../directed.ts";
-import { BASKETS, LONG_TRUST, type Mutant, mutant, SEVERAL_KEYS, SLOW_REDIS, told } from "./mutant.ts";
+import { LONG_TRUST, type Mutant, mutant, SEVERAL_KEYS, SLOW_REDIS, told } from "./mutant.ts";
 
 export const LEASES: Record<string, Mutant> = {
   "writer-waits": mutant(["waits && clock.sleep(waitMs)", "false"]),
@@ -93,14 +93,7 @@ export const WATCHES: Record<string, Mutant> = {
   "cursor-proves-watch": mutant(["sweep() end Change.save(Call)", "sweep() end"], LONG_TRUST, told(races.lostWatch)),
   "hot-entries-are-checked": mutant(
     ['require("upkeep").dropOutdated(asked) local room', "local room"],
-    {
-      ...BASKETS,
-      lambdas: 6,
-      servers: 3,
-      keys: 4,
-      writeEveryMs: 300,
-      memoryItems: 2,
-    },
-    { seed: 6 },
+    {},
+    told(races.outdatedGift),
   ),
 };
