@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-/** Suites that need more than `npm test` sets up: the package registry, or a browser. Each has its own command. */
-const apart = ["package", "browser"];
+/** Suites that need the package registry or a browser, or that test the simulation itself. Each has its own command. */
+const apart = { package: "test/package", browser: "test/browser", mutants: "test/simulation/mutants" };
 
 /** The longest files, which start first. In a fresh clone vitest goes by size, and would leave these small ones last. */
 const longest = ["test/simulation/", "test/chaos/", "test/stack/", "demo/src/catalog/", "test/e2e/", "test/replay/"];
@@ -38,10 +38,13 @@ export default defineConfig({
         test: {
           name: "main",
           include: ["{packages,test}/**/*.test.ts"],
-          exclude: ["**/node_modules/**", ...apart.map((name) => `test/${name}/**`)],
+          exclude: ["**/node_modules/**", ...Object.values(apart).map((folder) => `${folder}/**`)],
         },
       },
-      ...apart.map((name) => ({ extends: true as const, test: { name, include: [`test/${name}/*.test.ts`] } })),
+      ...Object.entries(apart).map(([name, folder]) => ({
+        extends: true as const,
+        test: { name, include: [`${folder}/*.test.ts`] },
+      })),
     ],
   },
 });

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { RedisServer } from "../../packages/local/src/redis/server.ts";
-import { type Deploy, unstaleApp } from "./app.ts";
-import { applyEdit } from "./edits.ts";
-import { loadLibrary } from "./library.ts";
-import { MUTANTS } from "./mutants/all.ts";
-import { firstFailure, simulate } from "./simulate.ts";
+import { RedisServer } from "../../../packages/local/src/redis/server.ts";
+import { type Deploy, unstaleApp } from "../app.ts";
+import { applyEdit } from "../edits.ts";
+import { loadLibrary } from "../library.ts";
+import { firstFailure, simulate } from "../simulate.ts";
+import { MUTANTS } from "./all.ts";
 
 let server: RedisServer;
 let unstale: Deploy;
