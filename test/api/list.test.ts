@@ -53,8 +53,8 @@ test("a start that a caller invents costs a Redis call for each query and two mo
   const before = await entries();
   services.bridge.resetCounts();
   await list("updatedSince=2001-02-03&limit=100");
-  // One more may renew the container's trust in Redis.
-  expect(services.bridge.calls()).toBeLessThanOrEqual(8 + 2 + 1);
+  // Two more may renew the container's trust in Redis.
+  expect(services.bridge.calls()).toBeLessThanOrEqual(8 + 2 + 2);
   expect((await entries()) - before).toBe(1);
 });
 

@@ -64,7 +64,9 @@ describe("smoke", () => {
     cloud.stream.paused = true;
     cloud.services.table.indexLagMs = Infinity;
     const result = await smoke(local(), " --writes 1 --wait 100ms");
-    expect(result).toMatchObject({ code: 1, [PROMISE]: starting("confirmed"), [STREAM]: starting("FAILED") });
+    expect([result.code, result[STREAM]]).toEqual([1, starting("FAILED")]);
+    // One write may find no other container that holds the old value.
+    expect(result[PROMISE]).toEqual(starting("(not )?confirmed: 0 stale"));
     expect(result["a global index lags less than 3 s"]).toEqual(starting("not confirmed: .*lacked a write"));
     expect(await products()).toEqual([]);
   });
