@@ -285,7 +285,8 @@ test("whoever began to wait before a write may still have the overtaken load", a
   const world = await createWorld();
   const rates = origin({ k: 1 });
   const caches = [world.cache("a"), world.cache("b"), world.cache("c")];
-  const [a, b, c] = caches.map((cache) => cache.loader({ name: "r", load: rates.load, maxWait: "1m" }));
+  // A lease would be put on record in the background, and the gate below might catch that call in place of a poll.
+  const [a, b, c] = caches.map((cache) => cache.loader({ name: "r", load: rates.load, maxWait: "1m", lease: "0ms" }));
   const load = rates.hold();
   const holder = a.get("k");
   await load.reached;

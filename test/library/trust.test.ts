@@ -7,6 +7,8 @@ useServices();
 
 describe("trust", () => {
   test("after a pause a hit asks Redis and the control table at once, and nothing more", async () => {
+    // Loading the code that calls DynamoDB may outlast a reader's patience, which would open its breaker.
+    await (await createControlledWorld()).container("first").put(key);
     const world = await createControlledWorld({ trust: "200ms" });
     const reader = world.container("reader");
     await eventually(async () => expect((await reader.read(key)).tier).toBe("memory"));
