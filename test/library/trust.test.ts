@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
 import { control, key, keys, version, waited } from "./one-key.ts";
@@ -7,12 +8,12 @@ useServices();
 
 describe("trust", () => {
   test("after a pause a hit asks Redis and the control table at once, and nothing more", async () => {
-    // Loading the code that calls DynamoDB may outlast a reader's patience, which would open its breaker.
-    await (await createControlledWorld()).container("first").put(key);
     const world = await createControlledWorld({ trust: "200ms" });
     const reader = world.container("reader");
     await eventually(async () => expect((await reader.read(key)).tier).toBe("memory"));
     await eventually(async () => expect(await world.redisKeys("trust")).toEqual([]));
+    // The reader's own look at the control item may outlast the trust that Redis holds.
+    await sleep(250);
     services.bridge.resetCounts();
     const [lookup, look] = [services.bridge.hold(), services.table.hold(control())];
     const reading = reader.read(key);
