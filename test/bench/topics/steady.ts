@@ -1,5 +1,5 @@
 import { FIELD, type Name } from "../harness/contenders.ts";
-import { inTurn } from "../harness/measure.ts";
+import { inTurn, sum } from "../harness/measure.ts";
 import { type Replayed, replayedBy, trafficFrom } from "../harness/replay.ts";
 import { against, figure, finding, goal, type Report, type Row } from "../harness/report.ts";
 import type { Stage } from "../harness/stage.ts";
@@ -36,7 +36,7 @@ export async function run({ delayed, tracePaths }: Stage): Promise<Report> {
   const [ours, table] = [resultOf("unstale", warm.length), resultOf("table alone", warm.length)];
   goals.push(finding(`${fromEmpty.name}, beside the table`, against(ours.meanMs, table.meanMs, "ms"), ours.staleReads));
 
-  const staleOf = (runs: Replayed[]) => runs.reduce((total, { staleReads }) => total + staleReads, 0);
+  const staleOf = (runs: Replayed[]) => sum(runs.map(({ staleReads }) => staleReads));
   const title = `Mean read latency: ${CONTAINERS} busy containers, 1% writes`;
   const field = results.map((runs, n) => ({
     setup: setups[n],

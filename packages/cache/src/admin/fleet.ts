@@ -2,6 +2,7 @@
 // of shards it would take the cache over, and with a longer lease or trust it would slow the others' writes. So it looks
 // first, changing nothing.
 import type { Facts } from "../coherence/channel.ts";
+import { controlTableOf } from "../coherence/channel.ts";
 import type { ControlState } from "../coherence/control-item.ts";
 import type { Shard } from "../coherence/shard.ts";
 import type { Shards } from "../coherence/shards.ts";
@@ -57,7 +58,7 @@ function otherControlTable({ control }: Shards, seen: readonly Sighting[]): stri
   for (const { facts } of seen) {
     // Terms without a set-up are those of containers that have no control table.
     if (!facts || (!facts.setUp && Object.keys(facts.terms).length === 0)) continue;
-    const table = facts.setUp?.split(" ")[0];
+    const table = controlTableOf(facts);
     if (table === control?.table) continue;
     return table
       ? `the containers use the control table "${table}". Set UNSTALE_CONTROL_TABLE to it`

@@ -21,6 +21,11 @@ export interface Facts {
   readonly setUp?: string;
 }
 
+/** The control table through which a shard's trust was last renewed, if any. */
+export function controlTableOf({ setUp }: Facts): string | undefined {
+  return setUp?.split(" ")[0];
+}
+
 export interface Call extends CallOptions {
   readonly input?: object;
   /** The script finds these from KEYS[2] on, and `args` from ARGV[7] on. */

@@ -6,7 +6,7 @@ import { UnstaleError } from "../errors.ts";
 import type { Emit } from "../events.ts";
 import type { Breaker } from "../redis/breaker.ts";
 import type { Runtime } from "../runtime.ts";
-import type { Facts, Reply } from "./channel.ts";
+import { controlTableOf, type Facts, type Reply } from "./channel.ts";
 import type { ControlState } from "./control-item.ts";
 import { Renewal, type RenewalParts } from "./renewal.ts";
 import { TRUST, usable } from "./terms.ts";
@@ -71,7 +71,7 @@ export class Trust {
   /** Whether `reply` may be believed, by what is known now. It also starts a renewal if one is due. */
   covers(reply: Reply): boolean {
     const { control, redisClock, clock, terms } = this.#parts;
-    if (reply.facts.setUp?.split(" ")[0] !== control?.table && reply.facts.setUp) this.#tellOfOtherTable(reply.facts);
+    if (controlTableOf(reply.facts) !== control?.table && reply.facts.setUp) this.#tellOfOtherTable(reply.facts);
     if (!control) return reply.facts.setUp === undefined;
     const sharedUntil = this.#isShared(reply) ? redisClock.localTimeOf(reply.trustedUntil) : undefined;
     if (this.#knownUntil !== undefined && reply.sentAt > this.#knownUntil)
@@ -90,7 +90,7 @@ export class Trust {
   async restore(reply: Reply): Promise<Reply | undefined> {
     const { control, clock, breaker, terms, emit } = this.#parts;
     // Those who are renewing through another control table keep the cache.
-    if (!control || (reply.trustedUntil > 0 && reply.facts.setUp?.split(" ")[0] !== control.table)) return undefined;
+    if (!control || (reply.trustedUntil > 0 && controlTableOf(reply.facts) !== control.table)) return undefined;
     const patienceMs = 0.75 * Math.max(SHORTEST_PATIENCE_MS, terms.trustMs);
     const startedAt = clock.now();
     try {
@@ -172,12 +172,12 @@ export class Trust {
     this.#inBackground = this.renew("sync", true).catch(() => undefined);
   }
 
-  #tellOfOtherTable({ setUp = "" }: Facts): void {
+  #tellOfOtherTable(facts: Facts): void {
     if (this.#toldOfOtherTable) return;
     this.#toldOfOtherTable = true;
     const error = new UnstaleError(
       "INVALID_OPTION",
-      `other containers of this namespace use the control table "${setUp.split(" ")[0]}"; set UNSTALE_CONTROL_TABLE to the same one everywhere, or take another namespace`,
+      `other containers of this namespace use the control table "${controlTableOf(facts)}"; set UNSTALE_CONTROL_TABLE to the same one everywhere, or take another namespace`,
     );
     this.#parts.emit({ type: "error", during: "comparing settings", error });
   }
