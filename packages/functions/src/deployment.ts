@@ -49,6 +49,7 @@ export const apiSettings = [
   "STALE_IF_ERROR",
   "LOAD_BUDGET",
   "PINNED_PRODUCTS",
+  "REDIS_TIMEOUT",
 ] as const;
 
 /** How every function is bundled. Splitting keeps the AWS SDK unparsed until a request needs it. */

@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { type CacheOptions, type Counter, createCache } from "unstale";
+import { type CacheOptions, type Counter, createCache, type Duration } from "unstale";
 import { createMetrics } from "unstale/metrics";
 import { badSetting, type Environment, listSetting, setting, switchSetting } from "../settings.ts";
 import { LIST_INDEXES, LIST_PARTITIONS, LIST_TTL } from "./list-index.ts";
@@ -14,11 +14,12 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
   const tableName = setting(env, "PRODUCTS_TABLE") ?? badSetting("PRODUCTS_TABLE", "the name of the products table");
   const staleIfError = switchSetting(env, "STALE_IF_ERROR");
   const loadBudget = readLoadBudget(env);
+  const redisTimeout = readRedisTimeout(env);
   const pinned = listSetting(env, "PINNED_PRODUCTS");
   if (!pinned.every((id) => ID_PATTERN.test(id))) badSetting("PINNED_PRODUCTS", "product ids, separated by commas");
 
   const metrics = createMetrics();
-  const cache = createCache({ onEvent: metrics.onEvent, ...cacheOptions });
+  const cache = createCache({ onEvent: metrics.onEvent, redisTimeout, ...cacheOptions });
   // No schema: one malformed item from an outside writer must not fail a batch, nor the write that would repair it.
   const products = cache.table({
     name: tableName,
@@ -74,6 +75,12 @@ export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
     /** The counters whose links this container has seen. See `counter-links.ts`. */
     linkedCounters: new LRUCache<string, true>({ max: 1000 }),
   };
+}
+
+function readRedisTimeout(env: Environment): Duration | undefined {
+  const text = setting(env, "REDIS_TIMEOUT");
+  if (text === undefined) return undefined;
+  return /^[1-9]\d{0,4} ?m?s$/i.test(text) ? (text as Duration) : badSetting("REDIS_TIMEOUT", 'a time such as "500ms"');
 }
 
 function readLoadBudget(env: Environment): number {

@@ -1,5 +1,6 @@
 import { openCatalog } from "../catalog/catalog.ts";
 
-const { cache, measured } = openCatalog(process.env);
+// No request waits for this function, and one late reply would cost the whole run.
+const { cache, measured } = openCatalog(process.env, { redisTimeout: "5s" });
 
 export const handler = measured(cache.filterHandler());
