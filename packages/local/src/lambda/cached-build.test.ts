@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { cachedBuild } from "./cached-build.ts";
@@ -15,8 +16,8 @@ test("a build is used again until a file that it imports changes or goes", async
   writeFileSync(imported, 'console.log("one");');
   const built = async () => (await cachedBuild({ entryPoints: [entry], bundle: true, logLevel: "silent" }))["main.js"];
 
-  // A file from the very millisecond in which a build starts counts as changed.
-  await built();
+  // A file from just before a build counts as changed.
+  await sleep(50);
   await built();
   vi.mocked(build).mockClear();
   expect(await built()).toContain('"one"');

@@ -14,9 +14,12 @@ const repository = join(import.meta.dirname, "../../../..");
 /** These decide what an import means, and esbuild does not count them among a build's inputs. */
 const manifests = ["package.json", "tsconfig.json", "node_modules/.package-lock.json"];
 
+/** Files are stamped by a coarse clock, which runs behind `Date.now()`. */
+const STAMP_LAG_MS = 20;
+
 /** By ctime, which also moves when an older file is put in a file's place. */
 const isCurrent = ({ startedAt, inputs }: Built): boolean =>
-  inputs.every((path) => (statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? Infinity) < startedAt);
+  inputs.every((path) => (statSync(path, { throwIfNoEntry: false })?.ctimeMs ?? Infinity) < startedAt - STAMP_LAG_MS);
 
 /**
  * Builds in memory, or returns the last such build if none of its inputs has changed since. Building every function
