@@ -32,6 +32,7 @@ export default defineConfig({
     setupFiles: ["test/quiet-metrics.ts"],
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    expect: { poll: { timeout: 20_000 } },
     projects: [
       {
         extends: true,

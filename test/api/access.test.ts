@@ -116,6 +116,7 @@ test.each([
   ["RATE_LIMIT", "100"],
   ["LOAD_BUDGET", "0"],
   ["LOAD_BUDGET", "off"],
+  ["REDIS_TIMEOUT", "250"],
   ["STALE_IF_ERROR", "maybe"],
   ["CORS_ORIGINS", "shop.example"],
   ["PINNED_PRODUCTS", "a/b"],

@@ -1,4 +1,5 @@
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { openCatalog } from "../../packages/functions/src/catalog/catalog.ts";
 import { mug, openShop } from "./shop.ts";
 
 const { services, table, container } = await openShop();
@@ -19,10 +20,13 @@ test("while the table throttles, cached products are served and the rest get 503
 });
 
 test("a POST with an unknown outcome says so, and where to look", async () => {
-  const gate = services.table.hold({ operation: "TransactWriteItems", table }, "after");
+  const write = { operation: "TransactWriteItems", table };
+  services.table.fail("drop-reply", write, { times: 1 });
+  const gate = services.table.hold(write, "after");
   const posted = api("POST", "/products", { body: mug });
   await gate.reached;
   services.table.fail("error", { table });
+  gate.release();
   const reply = await posted;
   expect(reply).toMatchObject({ ...unavailable, json: { written: "unknown" } });
   services.heal();
@@ -33,6 +37,15 @@ test("misses past LOAD_BUDGET get 503", async () => {
   const frugal = container({ LOAD_BUDGET: "2" });
   const replies = await Promise.all(Array.from({ length: 20 }, (_, n) => frugal("GET", `/products/miss${n}`)));
   expect(new Set(replies.map(({ status }) => status))).toEqual(new Set([404, 503]));
+});
+
+test("a container waits for Redis as long as REDIS_TIMEOUT says, and then reads the table", async () => {
+  const onEvent = vi.fn();
+  const { cache, products } = openCatalog({ ...process.env, REDIS_TIMEOUT: "30ms" }, { onEvent, controlTable: false });
+  onTestFinished(() => cache.close());
+  services.bridge.fail("hang");
+  expect(await products.get({ id: "absent" })).toBeUndefined();
+  expect(onEvent.mock.calls.map(([{ error }]) => error?.message).join()).toContain("no reply within 30ms");
 });
 
 test("a pinned product is reloaded by its write, and not by the next reader", async () => {
@@ -58,7 +71,7 @@ test("with Redis and DynamoDB both down, only STALE_IF_ERROR answers, and marks 
   }
   services.bridge.fail("reset");
   services.table.fail("error");
-  await expect.poll(() => api("GET", "/products/held"), { timeout: 10_000 }).toMatchObject(unavailable);
+  await expect.poll(() => api("GET", "/products/held")).toMatchObject(unavailable);
   expect(await lenient("GET", "/products/held")).toMatchObject({
     status: 200,
     headers: { "x-possibly-stale": "true" },

@@ -53,7 +53,7 @@ test("a start that a caller invents costs a Redis call for each query and two mo
   const before = await entries();
   services.bridge.resetCounts();
   await list("updatedSince=2001-02-03&limit=100");
-  // Two more may renew the container's trust in Redis.
+  // Two more may put the container's terms on record.
   expect(services.bridge.calls()).toBeLessThanOrEqual(8 + 2 + 2);
   expect((await entries()) - before).toBe(1);
 });

@@ -35,11 +35,13 @@ describe("reading and writing", () => {
 
   test("x-cache names who answered, and HEAD gives the same headers without a body", async () => {
     await put("tiers");
+    // A container that earlier tests have kept busy could ask for a watch at once.
+    const [first, second] = [container(), container()];
     const replies = [];
-    for (const call of [a, b, b]) replies.push(await call("GET", "/products/tiers"));
+    for (const call of [first, second, second]) replies.push(await call("GET", "/products/tiers"));
     expect(replies.map(({ headers }) => headers["x-cache"])).toEqual(["table", "redis", "memory"]);
     const { etag } = replies[0].headers;
-    expect(await b("HEAD", "/products/tiers")).toMatchObject({
+    expect(await second("HEAD", "/products/tiers")).toMatchObject({
       status: 200,
       text: "",
       headers: {

@@ -27,13 +27,23 @@ function toEvent(method, target, { body, headers, ip = "192.0.2.1", rawPath } = 
   };
 }
 
-/** The functions in this process, on real services that last for one test file. The test delivers the stream. */
-export async function openShop() {
+/**
+ * The functions in this process, on real services that last for one test file. The test delivers the stream.
+ * Deadlines are long, so that a busy machine is not mistaken for an outage. So is trust, which then needs no renewal.
+ */
+export async function openShop({ trust = "5m" } = {}) {
   const services = await startServices();
   const table = await services.createTable(productsTable);
   const STOCK_TABLE = await services.createTable(stockTable);
   const env = { ...services.env, PRODUCTS_TABLE: table, STOCK_TABLE, API_KEYS: `${KEY}, ${TILL_KEY}:reservations` };
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const patience = { redisTimeout: "10s", tableTimeout: "10s", trust };
+  // For the handlers, which open their own catalogs. They must be imported after this.
+  vi.doMock("../../packages/functions/src/catalog/catalog.ts", () => ({
+    openCatalog: (settings) => openCatalog(settings, patience),
+  }));
+  // Otherwise the first page imports it within the deadline of its load.
+  await import("../../packages/functions/src/catalog/list-query.ts");
   const caches = [];
   afterEach(() => services.heal());
   afterAll(async () => {
@@ -43,7 +53,8 @@ export async function openShop() {
 
   function container(settings = {}) {
     const all = { ...env, RATE_LIMIT: "off", ...settings };
-    const catalog = openCatalog(all);
+    const { UPSTASH_REDIS_REST_URL: url, UPSTASH_REDIS_REST_TOKEN: token } = services.envFor("api");
+    const catalog = openCatalog(all, { ...patience, redis: { url, token } });
     caches.push(catalog.cache);
     const handler = createApi(catalog, all);
     return async (method, target, options) => {

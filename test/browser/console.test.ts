@@ -5,7 +5,7 @@ import { listen } from "../../packages/local/src/http.ts";
 import { launchChromium } from "./chromium.ts";
 import { soon, visit } from "./visitor.ts";
 
-const [browser, cloud] = await Promise.all([launchChromium(), startCloud()]);
+const [browser, cloud] = await Promise.all([launchChromium(), startCloud({ env: { REDIS_TIMEOUT: "5s" } })]);
 const { page, complaints, origins, text, press, number, count, rename } = await visit(browser, cloud.consoleUrl);
 
 const shown = () => page.locator(".shows").allTextContents();
@@ -49,10 +49,11 @@ test("every container follows an edit, whose markup stays text", async () => {
 
 test("a cart's write does not wait, and its button keeps the keyboard's focus", async () => {
   await soon(() => page.locator("#cart").isEnabled()).toBe(true);
-  const load = cloud.services.table.hold({ table: cloud.productsTable, operation: "GetItem" });
+  const loads = Promise.withResolvers();
+  cloud.services.table.intercept(({ tables }) => (tables.includes(cloud.productsTable) ? loads.promise : undefined));
   await page.locator("#cart").press("Enter");
   await soon(() => page.locator("#cart").isDisabled()).toBe(true);
-  load.release();
+  loads.resolve(undefined);
   await soon(() => text("#outcome-cart")).toMatch(/did not wait.* 4 of 4 containers showed the new cart/);
   expect(await text("#waited-cart")).toBe("0 of 1");
   expect(await page.evaluate(() => document.activeElement.id)).toBe("cart");

@@ -7,7 +7,8 @@ import { soon, visit } from "./visitor.ts";
 
 const IDLE_MS = 8000;
 
-const [browser, cloud] = await Promise.all([launchChromium(), startCloud({ env: { KEY_RATE_LIMIT: "10/1s" } })]);
+const env = { KEY_RATE_LIMIT: "10/1s", REDIS_TIMEOUT: "5s" };
+const [browser, cloud] = await Promise.all([launchChromium(), startCloud({ env })]);
 const web = await startConsole(cloud, IDLE_MS);
 const { page, text, press, notices } = await visit(browser, web.url);
 

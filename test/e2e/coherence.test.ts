@@ -1,11 +1,15 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
 import { openSite, patiently, type Site } from "./site.ts";
 
 let site: Site;
 beforeAll(async () => {
-  site = await openSite(3, { scheduleSeconds: 1, env: { RATE_LIMIT: "off" } });
+  // The last test waits this timeout out.
+  site = await openSite(3, { scheduleSeconds: 1, env: { RATE_LIMIT: "off", REDIS_TIMEOUT: "1500ms" } });
+});
+beforeEach(() => {
+  site.services.queue.maxWaitSeconds = 1;
 });
 afterEach(() => {
   site.services.heal();

@@ -1,20 +1,22 @@
 import { readFileSync } from "node:fs";
 import pMap from "p-map";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { CLAIM_MS } from "../../packages/cache/src/coherence/limits.ts";
 import { openSite, patiently, type Site } from "./site.ts";
 
 const LIMIT = 30;
-/** After this a container stops waiting for another's load, and logs nothing. */
-const MAX_WAIT_MS = 1000;
 const PROXY_SECRET = "the-proxy-has-a-secret";
 
 let site: Site;
 beforeAll(async () => {
   const limits = { RATE_LIMIT: `${LIMIT}/1h`, KEY_RATE_LIMIT: "off" };
   const proxy = { TRUSTED_PROXY_HEADER: "x-client", TRUSTED_PROXY_SECRET: PROXY_SECRET };
-  site = await openSite(10, { scheduleSeconds: false, env: { ...limits, ...proxy } });
+  site = await openSite(10, { scheduleSeconds: false, env: { ...limits, ...proxy, REDIS_TIMEOUT: "5s" } });
 });
-afterEach(() => site.services.heal());
+afterEach(() => {
+  site.services.heal();
+  site.retries.paused = false;
+});
 afterAll(() => site.stop());
 
 test("the filter is built at the start, with no run of the schedule", async () => {
@@ -39,6 +41,8 @@ async function undisturbed<T>(attempt: () => Promise<T | undefined>): Promise<T>
 test("ten containers that miss one product together read the table once", async () => {
   const { bridge, table } = site.services;
   const lookUps = { operation: "GetItem", table: site.productsTable };
+  // A write's second invalidation would cancel the load.
+  site.retries.paused = true;
   // The container that takes the claim must not spend the others' patience on loading the AWS SDK.
   for (const container of site.names) await site.read(container, await uncached());
 
@@ -51,11 +55,14 @@ test("ten containers that miss one product together read the table once", async 
       if (asking.delete(caller) && asking.size === 0) load.reached.then(load.release);
       return undefined;
     });
-    const patience = AbortSignal.timeout(MAX_WAIT_MS);
+    const startedAt = performance.now();
     const statuses = await site.seen(id, "status");
     stopWatching();
     load.release();
-    return patience.aborted ? undefined : { reads: table.calls(lookUps), statuses };
+    const reads = table.calls(lookUps);
+    // A holder that is kept quiet for so long is rightly replaced, and nothing is logged.
+    const mayBeReplaced = reads > 1 && performance.now() - startedAt >= CLAIM_MS;
+    return mayBeReplaced ? undefined : { reads, statuses };
   });
   expect({ reads, statuses }).toEqual({ reads: 1, statuses: [200] });
 });
@@ -63,7 +70,7 @@ test("ten containers that miss one product together read the table once", async 
 async function uncached(): Promise<string> {
   const id = crypto.randomUUID();
   await site.write("api-1", id);
-  await site.stream.drain();
+  await Promise.all([site.stream.drain(), site.upkeep.drain()]);
   return id;
 }
 

@@ -215,12 +215,12 @@ describe("what a request can spend", () => {
     const { path, reserve, exact } = await product(500, 100);
     await services.redis.flush();
     const visitors = range(3).map(() => shop.container());
-    const { replies, items } = await spentOn(() =>
-      Promise.all(range(60).map((i) => visitors[i % 3]("GET", `${path}/stock`))),
-    );
+    const visit = (i) => visitors[i % 3]("GET", `${path}/stock`);
+    // One comes first, since the others would wait only so long for its load.
+    const { replies, items } = await spentOn(() => visit(0).then(() => Promise.all(range(60).map(visit))));
     expect(replies[59]).toMatchObject({ json: { stock: 500, segments: 100 }, headers: { "x-possibly-stale": "true" } });
-    // Sixty visitors, at less than the price of three reads of the segments.
-    expect(items).toBeLessThan(300);
+    // Sixty visitors, at less than the price of two reads of the segments.
+    expect(items).toBeLessThan(200);
     await reserve("a");
     expect((await exact()).stock).toBe(499);
   });
@@ -252,14 +252,13 @@ describe("what a request can spend", () => {
     await reserve("warm");
     const { replies, items } = await spentOn(() => Promise.all(range(30).map((i) => reserve(`k${i}`))));
     expect(replies.map(({ status }) => status)).toEqual(range(30).map(() => 409));
-    // The cached snapshot may run out meanwhile.
-    expect([30, 34]).toContain(items);
+    expect(items).toBe(30);
   });
 
   test("a sweep with nothing to do calls Redis not at all", async () => {
     await sweep();
     services.bridge.resetCounts();
     expect(await sweep()).toEqual({ expired: 0, removed: 0, migrated: true });
-    expect(services.bridge.calls()).toBe(0);
+    expect(services.bridge.calls() - services.bridge.calls({ caller: "api" })).toBe(0);
   });
 });

@@ -7,7 +7,8 @@ const STOCKED = 60;
 const FAULTS = ["drop-reply", "reset", "error", "throttle", "conflict"];
 
 test("a sale over HTTP, with faults, kills and an emptied Redis, sells what was stocked", async () => {
-  const cloud = await startCloud({ seed: false, maxContainers: 3, scheduleSeconds: false, env: { RATE_LIMIT: "off" } });
+  const env = { RATE_LIMIT: "off", REDIS_TIMEOUT: "5s" };
+  const cloud = await startCloud({ seed: false, maxContainers: 3, scheduleSeconds: false, env });
   onTestFinished(() => cloud.stop());
   const { services, functions } = cloud;
 

@@ -167,7 +167,8 @@ describe("when sold out", () => {
       calls(),
       calls({ operation: "GetItem" }),
       services.table.keysRead({ table }),
-      (await services.redis.command("KEYS", `${namespace}*`)).length,
+      // The one set of watches appears whenever reads come quickly enough.
+      (await services.redis.command("KEYS", `${namespace}*`)).filter((key) => !key.endsWith(":watches")).length,
     ];
     for (const by of containers) await reserve("warm", 1, by);
     const before = await spent();

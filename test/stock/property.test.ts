@@ -11,7 +11,7 @@ const NEVER = Number.POSITIVE_INFINITY;
 
 // A seed fixes each shopper's plan and the series of faults. Which call meets which fault is left to the scheduler.
 test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needless: seed %i", async (seed) => {
-  const options = { lease: "5ms", trust: "100ms", tableTimeout: "400ms" };
+  const options = { lease: "5ms", trust: "100ms" };
   const { container, counter, stored } = await createCounters({ left: STOCKED, segments: 1 + (seed % 9) }, options);
   const faults = injectFaults(seed);
   const history = { reservations: [], restocks: [], readings: [] };
@@ -24,7 +24,8 @@ test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needles
       for (;;) {
         if (!own || faults.dead.has(caller)) {
           caller = `shopper-${seed}-${name}-${lives++}`;
-          own = container(caller);
+          // A container that dies in a pause holds the others up for this long.
+          own = container(caller, { tableTimeout: "400ms" });
         }
         try {
           return await request(own);

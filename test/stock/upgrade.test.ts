@@ -87,7 +87,8 @@ test("a DATA_DIR of 0.1.1 gains the new indexes, and its products are in them fr
   await old.table.streams.trim("products", 0);
   await old.stop();
 
-  const cloud = await startCloud({ dataDir, seed: false, scheduleSeconds: 0.2, env: { API_KEYS: KEY } });
+  const env = { API_KEYS: KEY, REDIS_TIMEOUT: "5s" };
+  const cloud = await startCloud({ dataDir, seed: false, scheduleSeconds: 0.2, env });
   onTestFinished(() => cloud.stop());
   const send = async (path, init) => (await fetch(`${cloud.url}/products${path}`, init)).json();
   const { items } = await send("?category=KITCHEN");

@@ -4,7 +4,8 @@ import { expect, test } from "vitest";
 import { mug, openShop } from "../api/shop.ts";
 import { manyRows, openDesk } from "./desk.ts";
 
-const shop = await openShop();
+// The commands begin with the default trust, and a container with another would not match them.
+const shop = await openShop({ trust: "2s" });
 const { services } = shop;
 
 const pieces = [..."=+-@'\",;\t\r\n \u00a0\ufeff\0é😀a1＝", "\r\n", "#N/A", "e\u0301"];

@@ -5,13 +5,15 @@ import { PassThrough } from "node:stream";
 import { createCache } from "unstale";
 import { supportTableDefinition } from "unstale/local";
 import { expect, onTestFinished, test } from "vitest";
+import { MAX_CALLS_AT_ONCE } from "../../packages/cli/src/stage.ts";
 import { isLocal } from "../../packages/cli/src/target.ts";
 import { run } from "../../packages/transfer/src/program.ts";
 import { mug, openShop } from "../api/shop.ts";
 import { watch } from "../library/world.ts";
 import { HEADER, manyRows, openDesk } from "./desk.ts";
 
-const shop = await openShop();
+// The commands begin with the default trust, and a container with another would not match them.
+const shop = await openShop({ trust: "2s" });
 const { services } = shop;
 const STOCK_TABLE = await services.createTable(supportTableDefinition);
 const writeOf =
@@ -65,7 +67,11 @@ test("a product that another program has just deleted or replaced is judged by i
   services.table.resetCounts();
   const result = await desk.command("import in.csv --stack stack.json");
   // A stack's file names its own services, so this process's default client may point anywhere.
-  expect(services.table.calls({ caller: "transfer" })).toBe(services.table.calls());
+  for (const table of [shop.table, STOCK_TABLE]) {
+    expect(services.table.calls({ table, caller: "transfer" })).toBe(services.table.calls({ table }));
+  }
+  // Containers use the control table in the background, so the import's are not the only calls there.
+  expect(services.table.calls({ table: desk.env.UNSTALE_CONTROL_TABLE, caller: "transfer" })).toBeGreaterThan(0);
 
   expect(result).toMatchObject({ code: 0, created: 1, updated: 1, stockKept: 1, stockReplaced: 0 });
   const stockOf = async (id) => (await shop.container({ STOCK_TABLE })("GET", `/products/${id}/stock`)).json.stock;
@@ -87,7 +93,7 @@ test("a listed product that lacks its place in its category gets one", async () 
 test("it returns only when a container that answers alone has run out of its lease", async () => {
   const desk = await openDesk(services);
   await desk.load(`${HEADER}\nhot,Mug,1,1`);
-  const cache = createCache({ ...services.optionsFor("hot"), lease: "700ms" });
+  const cache = createCache({ ...services.optionsFor("hot"), lease: "700ms", redisTimeout: "10s" });
   onTestFinished(() => cache.close());
   const products = cache.table({ name: desk.env.PRODUCTS_TABLE, key: ["id"] });
   await watch(products, { id: "hot" });
@@ -254,16 +260,17 @@ test("it keeps to the rate, and an interruption saves its place", async () => {
 test("neither a distant table nor one slow row holds the other rows back", async () => {
   const desk = await openDesk(services);
   const table = desk.env.PRODUCTS_TABLE;
+  const rows = MAX_CALLS_AT_ONCE + 10;
   const slow = services.table.hold(writeOf("p0"));
   const reads = Array.from({ length: 100 }, () => services.table.hold({ operation: "GetItem", table }));
-  const last = services.table.hold(writeOf("p199"));
-  const importing = desk.load(manyRows(200));
+  const last = services.table.hold(writeOf(`p${rows - 1}`));
+  const importing = desk.load(manyRows(rows));
   await Promise.all(reads.map(({ reached }) => reached));
   for (const read of reads) read.release();
   await last.reached;
   for (const write of [slow, last]) write.release();
-  expect(await importing).toMatchObject({ code: 0, created: 200 });
-  expect(services.table.calls({ operation: "TransactWriteItems", table })).toBe(200);
+  expect(await importing).toMatchObject({ code: 0, created: rows });
+  expect(services.table.calls({ operation: "TransactWriteItems", table })).toBe(rows);
 });
 
 test("it loads while Redis is down, and a container then sees it", async () => {

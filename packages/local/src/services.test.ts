@@ -8,7 +8,7 @@ test("a cache is spread over every shard, and all of them are healed", async () 
   for (const { bridge } of services.shards) bridge.fail("error");
   services.heal();
 
-  const cache = createCache({ ...services.optionsFor("shop"), redisTimeout: "10s" });
+  const cache = createCache({ ...services.optionsFor("shop"), redisTimeout: "10s", trust: "1m" });
   await Promise.all(Array.from({ length: 40 }, (_, i) => cache.getOrSet(`key-${i}`, () => i)));
 
   for (const { redis } of services.shards) expect(await redis.command("KEYS", "*entry:*")).not.toEqual([]);

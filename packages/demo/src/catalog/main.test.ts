@@ -19,7 +19,7 @@ function launch(env = {}) {
   const args = [join(import.meta.dirname, "../../../local/run.js"), join(import.meta.dirname, "main.ts")];
   const { PATH, NODE_COMPILE_CACHE } = process.env;
   const launcher = spawn(process.execPath, args, {
-    env: { PATH, NODE_COMPILE_CACHE, PORT: "0", DATA_DIR: dataDir, ...env },
+    env: { PATH, NODE_COMPILE_CACHE, PORT: "0", DATA_DIR: dataDir, REDIS_TIMEOUT: "5s", ...env },
   });
   onTestFinished(() => void launcher.kill());
   const ended = Promise.all([once(launcher, "exit"), text(launcher.stdout), text(launcher.stderr)]);

@@ -7,12 +7,14 @@ import { startConsole } from "./server.ts";
 import { TimedSwitch } from "./timed-switch.ts";
 
 const patiently = { timeout: 40_000 };
+/** No other timer has this length, and no test waits it out. */
+const IDLE_MS = 654_321;
 let cloud;
 let web;
 
 beforeAll(async () => {
-  cloud = await startCloud({ maxContainers: 1, scheduleSeconds: false });
-  web = await startConsole(cloud, 2000);
+  cloud = await startCloud({ maxContainers: 1, scheduleSeconds: false, env: { REDIS_TIMEOUT: "5s" } });
+  web = await startConsole(cloud, IDLE_MS);
 });
 
 afterAll(async () => {
@@ -46,9 +48,13 @@ test("once the page has gone, Redis is back and the table is as it was", async (
   const before = await stored();
   await expect.poll(async () => (await send({ action: "look" })).busy, patiently).toBeUndefined();
   await send({ action: "traffic", on: true });
+  const timers = vi.spyOn(globalThis, "setTimeout");
   await send({ action: "outage", on: true });
+  const [endIdleTime] = timers.mock.calls.find(([, ms]) => ms === IDLE_MS);
+  timers.mockRestore();
   expect((await stored()).length).toBeGreaterThan(before.length);
 
+  endIdleTime();
   await expect.poll(stored, patiently).toEqual(before);
   const timing = async () => (await fetch(`${cloud.url}/products/kettle`)).headers.get("server-timing");
   await expect.poll(timing, patiently).toMatch(/lease;dur=[1-9]/);
