@@ -36,10 +36,18 @@ local function takeOffer(one, offer, waiting)
   return offer.position >= waiting.position and "offer 0 " .. offer.lifetime or nil, body
 end
 
+-- The caller's idea of the time may be ahead by the delay of an earlier call, so it alone does not end another's claim.
+local function standsForAnother(held, claimant)
+  if not held or string.sub(held.claim, 1, #claimant) == claimant then
+    return false
+  end
+  return held.claimUntil + 0 > Call.now or held.claimUntil + 0 > Call.time()
+end
+
 -- A claim is its claimant's token and the position. So one that a write deleted is not made again by a repeated call.
 local function claim(one, claimant)
-  local held, now, head = one.entry, Call.now, Call.head
-  if held and held.claimUntil + 0 > now and string.sub(held.claim, 1, #claimant) ~= claimant then
+  local now, head = Call.now, Call.head
+  if standsForAnother(one.entry, claimant) then
     return "busy"
   end
   Entry.store(one.key, {
