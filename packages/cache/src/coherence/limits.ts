@@ -13,6 +13,8 @@ export const INDEX_LAG_MS = 3000;
 
 /** A script holds up all of Redis while it runs, so a larger batch is sent as several calls. */
 export const MAX_CALL_KEYS = 200;
+/** An invalidation moves no values, so it can take more. */
+export const MAX_INVALIDATION_KEYS = 500;
 /** Upstash refuses replies over 10 MB, and escaping can double a payload. */
 export const MAX_CALL_BYTES = 2_000_000;
 /** In one command of a script. Upstash's Lua overflows its stack at about twice this. */

@@ -6,7 +6,7 @@ import type { Call, Reply } from "./channel.ts";
 import type { ControlItem, ControlState } from "./control-item.ts";
 import { sourceOf } from "./digests.ts";
 import type { Targets } from "./invalidation.ts";
-import { GRACE_MS, MAX_CALL_KEYS } from "./limits.ts";
+import { GRACE_MS, MAX_INVALIDATION_KEYS } from "./limits.ts";
 import type { Shard } from "./shard.ts";
 import { longestOnRecord, type OwnTerms, TRUST } from "./terms.ts";
 
@@ -97,7 +97,7 @@ export class Teller {
   async #throughRedis(shard: Shard, { digests, knownIndexes }: Targets, options: TellOptions): Promise<Told> {
     const input = { ...options, knownIndexes: Object.fromEntries(knownIndexes.map((index) => [index, true])) };
     const told: Told[] = [];
-    for (const batch of batches(digests, MAX_CALL_KEYS)) {
+    for (const batch of batches(digests, MAX_INVALIDATION_KEYS)) {
       const args = batch.map(([digest, fingerprint]) => digest + fingerprint);
       const reply = await this.#run(shard, { input, args, size: args.length, asksForTime: true });
       const written = batch.map(([digest]) => digest);

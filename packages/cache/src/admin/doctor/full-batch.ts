@@ -2,7 +2,7 @@
 import { keyDigest, sourceHash, WHOLE_SOURCE } from "../../coherence/digests.ts";
 import { bodyOf, formatBody, NO_BASIS } from "../../coherence/entry.ts";
 import { SharedFilter } from "../../coherence/filter.ts";
-import { MAX_CALL_BYTES, MAX_CALL_KEYS, MAX_VALUES } from "../../coherence/limits.ts";
+import { MAX_CALL_BYTES, MAX_CALL_KEYS, MAX_INVALIDATION_KEYS, MAX_VALUES } from "../../coherence/limits.ts";
 import type { Fill, Lookup, Shard } from "../../coherence/shard.ts";
 import { Bitmap, dimensionsFor } from "../../read/bitmap.ts";
 import type { Container } from "../container.ts";
@@ -15,7 +15,7 @@ const RATE = 0.001;
 const PAYLOAD = "x".repeat(MAX_CALL_BYTES / MAX_CALL_KEYS - 100);
 
 function expect(right: unknown, step: string): asserts right {
-  if (!right) throw new Error(`${step} of ${MAX_CALL_KEYS} keys gave a wrong result`);
+  if (!right) throw new Error(`${step} of a full batch gave a wrong result`);
 }
 
 async function buildEmptyFilter(shard: Shard, source: string, token: string): Promise<boolean> {
@@ -47,7 +47,8 @@ export async function tryFullBatch({ shards, invalidator, runtime }: Container):
   const token = runtime.token();
   const name = `table/${token}`;
   const source = sourceHash(name);
-  const ids = Array.from({ length: MAX_CALL_KEYS }, (_, n) => String(n));
+  const written = Array.from({ length: MAX_INVALIDATION_KEYS }, (_, n) => String(n));
+  const ids = written.slice(0, MAX_CALL_KEYS);
 
   async function lookUp(kind: "filtered" | "claimed" | "hit", watchMs = 0): Promise<Lookup> {
     const questions = ids.map((id) => ({ digest: keyDigest(source, id), watchMs, rejectedAt: 0, fingerprint: "" }));
@@ -60,7 +61,9 @@ export async function tryFullBatch({ shards, invalidator, runtime }: Container):
     return lookup;
   }
   async function invalidate(): Promise<void> {
-    const recorded = await invalidator.record({ keys: ids.map((id) => ({ source: name, id, fingerprint: "new" })) });
+    const recorded = await invalidator.record({
+      keys: written.map((id) => ({ source: name, id, fingerprint: "new" })),
+    });
     expect(recorded.in === "redis", "an invalidation");
   }
 
@@ -79,7 +82,7 @@ export async function tryFullBatch({ shards, invalidator, runtime }: Container):
     await lookUp("hit", 4 * WATCH_MS);
     await invalidate();
     await lookUp("claimed");
-    return `${MAX_CALL_KEYS} keys of a filtered table, ${MAX_CALL_BYTES / 1e6} MB in all, were stored, read and invalidated`;
+    return `${MAX_CALL_KEYS} keys of a filtered table, ${MAX_CALL_BYTES / 1e6} MB in all, were stored and read, and ${MAX_INVALIDATION_KEYS} invalidated`;
   } finally {
     await shard.connection.eval(adminScript("forget"), [`${shard.prefix}head`], [source + WHOLE_SOURCE]);
   }
