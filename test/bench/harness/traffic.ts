@@ -13,6 +13,8 @@ export const REQUESTS_A_CONTAINER = 100;
 const [POLLS_A_SECOND, WRITES_A_STREAM_SHARD] = [4, 1000];
 /** Trust is renewed when this share of it has passed. */
 const TRUST_RENEWED_AT = 0.4;
+/** A lease is renewed at most this share of it early. */
+const MOST_OF_LEASE_AHEAD = 0.25;
 
 export type Mix = (typeof MIXES)[keyof typeof MIXES];
 
@@ -24,12 +26,14 @@ export function workOf(requests: number, mix: Mix) {
   const readsALease = ((requests / containers) * LEASE_MS) / 1000;
   // A container with so few reads is taken to have no watches, so that Redis confirms each of its copies.
   const busy = readsALease > 1;
+  // A lease is renewed about one read before its end, unless a read that had to ask Redis anyway has done so.
+  const readsARenewal = Math.max(readsALease - 1, (1 - MOST_OF_LEASE_AHEAD) * readsALease);
+  const asking = 1 - mix.memory;
   return {
     reads,
     containers,
     confirmations: busy ? 0 : reads * mix.memory,
-    // Of random arrivals, this share finds the lease over. Other calls renew it too, which is left out.
-    renewals: busy ? (reads * mix.memory) / (1 + readsALease) : 0,
+    renewals: busy ? (reads * asking) / Math.expm1(asking * readsARenewal) : 0,
     hits: reads * mix.redis,
     // Each write also makes its item's next read a miss.
     misses: reads * mix.table + writes,

@@ -8,6 +8,11 @@ const REQUEST_MS = 50;
 const BUSY_AFTER_MS = 200;
 const BUSY_FOR_LEASES = 20;
 
+/** The next pause between reads is expected to be up to this many times the last. */
+const PAUSE_GROWTH = 1.25;
+/** Each renewal that comes early brings the next one forward, so this bounds the extra calls. */
+const MOST_OF_LEASE_AHEAD = 0.25;
+
 /** How often one version of a key must be read before it is watched, unless its kind is known to be steady. */
 const HOT_READS = 5;
 const HOT_READS_IF_RESTLESS = 12;
@@ -25,6 +30,7 @@ const REMEMBERED_READS = 512;
 export class Pace {
   readonly #leaseMs: number;
   #lastReadAt = Number.NEGATIVE_INFINITY;
+  #lastPauseMs = 0;
   #runStartedAt = 0;
   #busyUntil = 0;
 
@@ -33,8 +39,14 @@ export class Pace {
   }
 
   noteRead(now: number): void {
-    if (now - this.#lastReadAt >= this.#leaseMs) this.#runStartedAt = now;
+    this.#lastPauseMs = now - this.#lastReadAt;
+    if (this.#lastPauseMs >= this.#leaseMs) this.#runStartedAt = now;
     this.#lastReadAt = now;
+  }
+
+  /** Whether a lease with this much left is near its end, and will probably be over by the next read. */
+  expectsNoReadWithin(leftMs: number): boolean {
+    return leftMs < PAUSE_GROWTH * this.#lastPauseMs && leftMs < MOST_OF_LEASE_AHEAD * this.#leaseMs;
   }
 
   isBusy(now: number): boolean {

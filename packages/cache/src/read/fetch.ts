@@ -7,13 +7,13 @@ import type { LookupOptions, Shard } from "../coherence/shard.ts";
 import type { Shards } from "../coherence/shards.ts";
 import { UnstaleError } from "../errors.ts";
 import type { Emit } from "../events.ts";
-import type { Runtime } from "../runtime.ts";
 import type { Copies } from "./copies.ts";
 import type { FilterCopies } from "./filter-copy.ts";
 import type { Gifts } from "./gifts.ts";
 import type { Hit, Hits } from "./hits.ts";
 import type { LeaseRenewal } from "./lease-renewal.ts";
 import type { Loads } from "./loads.ts";
+import type { Lookups } from "./lookups.ts";
 import type { Memory } from "./memory.ts";
 import type { Miss, Outcome, Recipe } from "./miss.ts";
 import { staleAnswers } from "./stale.ts";
@@ -27,11 +27,11 @@ export interface FetchParts<Value> {
   readonly shards: Shards;
   readonly memory: Memory;
   readonly clock: Clock;
-  readonly runtime: Pick<Runtime, "token">;
   readonly emit: Emit;
   readonly gifts: Gifts;
   readonly leaseRenewal: LeaseRenewal;
   readonly copies: Copies<Value>;
+  readonly lookups: Lookups;
   readonly hits: Hits<Value>;
   readonly loads: Loads<Value>;
   readonly filter: FilterCopies | undefined;
@@ -69,7 +69,6 @@ interface Round<Value> {
 export class Fetch<Value> {
   readonly #parts: FetchParts<Value>;
   readonly #options: FetchOptions<Value>;
-  readonly #claimant: string;
   readonly #outcomes = new Map<string, Outcome<Value>>();
   /** All of it is awaited before the answer, since a container is frozen once it has replied. None of it throws. */
   readonly #work: Promise<unknown>[] = [];
@@ -80,7 +79,6 @@ export class Fetch<Value> {
   constructor(parts: FetchParts<Value>, options: FetchOptions<Value>) {
     this.#parts = parts;
     this.#options = options;
-    this.#claimant = parts.runtime.token();
   }
 
   async run(ids: readonly string[]): Promise<Map<string, Outcome<Value>>> {
@@ -109,10 +107,6 @@ export class Fetch<Value> {
     }
     this.#parts.gifts.makeRoom();
     return this.#outcomes;
-  }
-
-  #sharingWith(shard: Shard): string | undefined {
-    return this.#busy ? this.#parts.gifts.request(shard, this.#parts.clock.now()) : undefined;
   }
 
   #isWatched(miss: Miss<Value>, now: number): boolean {
@@ -160,34 +154,21 @@ export class Fetch<Value> {
 
   /** Asks one shard, and sorts its keys by what it said. */
   async #lookUp(misses: readonly Miss<Value>[], round: Round<Value>): Promise<void> {
-    const { shards, memory, gifts, copies, loads, filter } = this.#parts;
+    const { shards, memory, copies, lookups, filter } = this.#parts;
     const { policy } = this.#options.recipe;
     const { shard } = misses[0] as Miss<Value>;
     shards.terms.use(copies.source, policy.leaseMs);
-    const lookup = await shard.lookup(
-      misses.map(({ digest, watchMs, rejectedAt, held }) => ({
-        digest,
-        watchMs,
-        rejectedAt,
-        fingerprint: held?.copy.fingerprint ?? "",
-      })),
-      {
-        claimant: this.#claimant,
-        filtered: filter && true,
-        refreshMs: loads.refreshMs,
-        waiting: this.#waiting.get(shard),
-      },
-      this.#sharingWith(shard),
-    );
-    if (!lookup) return void round.toLoad.push(...misses);
-    const { reply, findings } = lookup;
+    const questions = misses.map(({ digest, watchMs, rejectedAt, held }) => ({
+      digest,
+      watchMs,
+      rejectedAt,
+      fingerprint: held?.copy.fingerprint ?? "",
+    }));
+    const looked = await lookups.ask(shard, questions, this.#busy, this.#waiting.get(shard));
+    if (!looked) return void round.toLoad.push(...misses);
+    const { reply, findings, claim } = looked;
     const onRecord = shard.leaseOnRecord(reply, copies.source, policy.leaseMs) > 0;
     if (!onRecord && misses.some(({ watchMs }) => watchMs > 0)) this.#work.push(shard.trust.renewalEnded());
-    if (this.#busy) {
-      gifts.noteNeed(copies.source, misses.length);
-      gifts.receive(shard, reply);
-    }
-    const claim = { epoch: reply.epoch, position: reply.position, token: this.#claimant };
     let refusals = 0;
     for (const [i, miss] of misses.entries()) {
       const finding = findings[i] as Finding;

@@ -15,6 +15,7 @@ import { Hits } from "./hits.ts";
 import type { LeaseRenewal } from "./lease-renewal.ts";
 import { currentLoad, type LoadScope, outsideLoads } from "./load-scope.ts";
 import { type Budget, type LoadParts, Loads } from "./loads.ts";
+import { Lookups } from "./lookups.ts";
 import type { Held, HeldById, Memory } from "./memory.ts";
 import type { Outcome, Recipe } from "./miss.ts";
 import type { Load, Origin, Reading } from "./origin.ts";
@@ -63,7 +64,7 @@ export class ReadPath<Value> {
   readonly #counts: ReadCounts;
 
   constructor(parts: ReadParts, origin: Origin<Value>, policy: Policy<Value>) {
-    const { shards, memory, gifts, leaseRenewal, clock, runtime, settings, pace } = parts;
+    const { shards, memory, gifts, leaseRenewal, clock, settings, pace } = parts;
     const copies = new Copies(parts, origin, pace);
     const filter = origin.filtered ? new FilterCopies(parts, copies.source, policy.leaseMs) : undefined;
     const [hits, loads] = [new Hits(parts, copies), new Loads(parts, copies, parts.budget)];
@@ -75,9 +76,9 @@ export class ReadPath<Value> {
       gifts,
       leaseRenewal,
       clock,
-      runtime,
       emit: settings.emit,
       copies,
+      lookups: new Lookups(parts, { filtered: filter && true, refreshMs: loads.refreshMs }),
       hits,
       loads,
       filter,
@@ -101,7 +102,9 @@ export class ReadPath<Value> {
 
   /** The value, if memory may answer alone. */
   getIfHeld(id: string): Promise<Value | undefined> | undefined {
-    const held = this.#hit(id, this.#clock.now());
+    const now = this.#clock.now();
+    this.#pace.noteRead(now);
+    const held = this.#hit(id, now);
     return held && (held.promise ?? Promise.resolve(share(held.copy.value)));
   }
 
@@ -173,9 +176,11 @@ export class ReadPath<Value> {
   /** A copy answers alone only under a watch, and within a lease of the last word from Redis. */
   #hit(id: string, now: number): Held<Value> | undefined {
     const held = this.#heldById.get(id);
-    this.#pace.noteRead(now);
     if (held === undefined || now >= this.#memory.check(held).aloneUntil) return undefined;
-    if (now >= this.#lease.syncedAt + held.leaseMs || currentLoad()) return undefined;
+    const leaseLeftMs = this.#lease.syncedAt + held.leaseMs - now;
+    if (leaseLeftMs <= 0 || currentLoad()) return undefined;
+    if (this.#pace.expectsNoReadWithin(leaseLeftMs))
+      this.#parts.leaseRenewal.runAhead(now, held.leaseMs, this.#pace.isBusy(now));
     this.#memory.retention.touch(held);
     held.interest.noteAnswer(now, false);
     this.#counts.memory++;

@@ -42,7 +42,7 @@ export class ReadPaths {
     this.#parts = parts;
     this.memory = new Memory(parts.settings.memory);
     this.gifts = new Gifts(this.memory, parts.shards.lease, parts.settings.memory);
-    this.#leaseRenewal = new LeaseRenewal(parts.shards, this.gifts);
+    this.#leaseRenewal = new LeaseRenewal(parts, this.gifts);
     parts.shards.lease.followers.add(this.memory);
   }
 
