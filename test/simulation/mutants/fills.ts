@@ -68,7 +68,7 @@ export const FILLS: Record<string, Mutant> = {
 
 export const DERIVED: Record<string, Mutant> = {
   "nested-reads-skip-memory": mutant(
-    ["+ held.leaseMs || currentLoad()", "+ held.leaseMs"],
+    ["leaseLeftMs <= 0 || currentLoad()", "leaseLeftMs <= 0"],
     {},
     told(races.pageOfOvertakenItem("after")),
   ),
