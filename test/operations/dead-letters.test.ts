@@ -36,8 +36,14 @@ describe("dlq", () => {
     expect(listed).toMatch(/stream-batch +no +rollup gave up on 3 records of stock/);
     expect(listed).not.toContain("\u001b");
 
-    services.queue.fail("error", "SendMessage");
+    const refused = [];
+    services.queue.fail(
+      "error",
+      ({ operation, body }) => operation === "SendMessage" && refused.push(body.MessageBody) > 0,
+    );
     expect((await unstale("dlq redrive")).code).toBe(1);
+    // Each message has had all its tries, so none is sent after the command has ended.
+    expect(refused).toHaveLength(3 * new Set(refused).size);
     services.heal();
     expect(await depth()).toBe(16);
 

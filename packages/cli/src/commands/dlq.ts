@@ -7,6 +7,7 @@ import {
   SendMessageCommand,
 } from "@aws-sdk/client-sqs";
 import pMap from "p-map";
+import { allEnded } from "../all-ended.ts";
 import { type DeadLetter, describeLetter } from "../dead-letter.ts";
 import { columns, count, type Outcome } from "../outcome.ts";
 import { deadLetterQueueUrl, queueAttributes, retryQueueUrl } from "../queues.ts";
@@ -49,13 +50,14 @@ async function visit(stage: Stage, { what, take, limit = Number.POSITIVE_INFINIT
       for (const { MessageId, ReceiptHandle } of Messages) receipts.set(`${MessageId}`, ReceiptHandle);
       const unseen = Messages.filter(({ MessageId }) => !left.has(`${MessageId}`));
       if (unseen.length === 0) break;
-      await pMap(unseen, async (message) => {
+      const taking = unseen.map(async (message) => {
         const letter = describeLetter(message, target);
         if (!(await take(letter))) return left.set(letter.id, letter);
         await sqs.send(new DeleteMessageCommand({ QueueUrl, ReceiptHandle: message.ReceiptHandle }));
         receipts.delete(letter.id);
         return taken.push(letter);
       });
+      await allEnded(taking);
       progress(taken.length + left.size);
     }
   } finally {

@@ -1,14 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { allEnded } from "../all-ended.ts";
 import type { Read, TrialProduct } from "./product.ts";
 
 /** Near the stage, unpaced readers would run into the key's rate limit. */
 const READ_EVERY_MS = 20;
-
-/** As `Promise.all`, but nothing is still running when it throws. A late write could otherwise outlive the clean-up. */
-export async function allEnded<T>(work: readonly Promise<T>[]): Promise<T[]> {
-  await Promise.allSettled(work);
-  return Promise.all(work);
-}
 
 /** Clients that read at the same time, which makes Lambda run several containers. */
 export class Readers {

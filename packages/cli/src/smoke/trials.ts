@@ -1,10 +1,11 @@
 // What is tried through the stage's own API. A trial that had no chance to fail says so, and does not pass.
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Diagnosis, failed, ok, skipped } from "../../../cache/src/admin/index.ts";
+import { allEnded } from "../all-ended.ts";
 import { count } from "../outcome.ts";
 import type { Answer, Api } from "./api.ts";
 import { type Read, STOCK, type TrialProduct } from "./product.ts";
-import { allEnded, type Readers } from "./readers.ts";
+import type { Readers } from "./readers.ts";
 
 const HEAT_PATIENCE_MS = 10_000;
 /** Several leases, so that a container which still held the old value would have shown it. */
