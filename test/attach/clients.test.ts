@@ -1,20 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { DynamoDB, DynamoDBClient, GetItemCommand, PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { DynamoDBDocument, DynamoDBDocumentClient, GetCommand, PutCommand, paginateQuery } from "@aws-sdk/lib-dynamodb";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { byId, services, useServices } from "../library/world.ts";
-import { attachedWorld, keyOf } from "./world.ts";
+import { attachedWorld, clientOf, countScripts, keyOf } from "./world.ts";
 
 useServices();
 
 const Key = { pk: "a", sk: 1 };
-
-function clientOf(Class, settings = {}) {
-  const credentials = { accessKeyId: "a", secretAccessKey: "local" };
-  const client = new Class({ endpoint: services.table.url, region: "us-east-1", credentials, ...settings });
-  onTestFinished(() => client.destroy());
-  return client;
-}
 
 test.each([
   ["the client, before its document client is made", ["client", "make"]],
@@ -112,9 +105,10 @@ test.each([false, true])(
     expect([calls("GetItem"), old.stats()]).toMatchObject([2, { memory, writes }]);
 
     await reloaded.close();
-    services.bridge.resetCounts();
+    // A renewal that began in the background may still arrive, so this counts what reads and writes send.
+    const sent = countScripts("lookup", "invalidate");
     await use();
-    expect([calls("GetItem"), services.bridge.calls()]).toEqual([5, 0]);
+    expect([calls("GetItem"), sent()]).toEqual([5, 0]);
   },
 );
 

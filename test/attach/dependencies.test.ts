@@ -1,10 +1,11 @@
 import "../no-index-lag.ts";
 import { ScanCommand } from "@aws-sdk/client-dynamodb";
 import { GetCommand } from "@aws-sdk/lib-dynamodb";
-import { describe, expect, test } from "vitest";
-import { eventually, services, useServices } from "../library/world.ts";
+import { describe, expect, test, vi } from "vitest";
+import { Clock } from "../../packages/cache/src/clock.ts";
+import { eventually, freeze, services, useServices } from "../library/world.ts";
 import { key, keyOf, product, queryOf, shopWorld } from "./shop.ts";
-import { bodyOf, onTheWire, replyOf } from "./world.ts";
+import { bodyOf, countScripts, onTheWire, replyOf } from "./world.ts";
 
 useServices();
 
@@ -195,8 +196,11 @@ describe("`lease`", () => {
   async function costsWith(lease) {
     const { container, TableName } = await shopWorld({ lease });
     const [reader, writer] = [container("reader"), container("writer")];
+    const questions = countScripts("lookup", "sync");
     for (let i = 0; i < 30; i++) await reader.db.get({ TableName, Key });
-    const asked = services.bridge.calls({ caller: "reader" });
+    const asked = questions();
+    // The write's wait moves every container's clock on, and takes no time.
+    vi.spyOn(Clock.prototype, "sleep").mockImplementation(async (ms) => freeze(ms));
     await writer.put(product("a", "tea"));
     expect((await reader.db.get({ TableName, Key })).Item.category).toBe("tea");
     return { asked, waited: writer.cache.stats().writesWaited };
@@ -208,7 +212,7 @@ describe("`lease`", () => {
   });
 
   test("with a long one, hot reads ask nobody and a write waits", async () => {
-    const { asked, waited } = await costsWith("1s");
+    const { asked, waited } = await costsWith("20s");
     expect([asked < 15, waited]).toEqual([true, 1]);
   });
 });
@@ -220,7 +224,7 @@ describe("`only`", () => {
 
   test("other items cost no Redis call, whatever is done with them", async () => {
     const { container, TableName, partition, deliverStream, redisKeys } = await shopWorld({ only });
-    const own = container("a");
+    const own = container("carts");
     const { db, put } = own;
     const add = { TableName, Key: cart, UpdateExpression: "ADD n :n", ExpressionAttributeValues: { ":n": 1 } };
     await put({ ...cart, n: 1 });
@@ -234,7 +238,7 @@ describe("`only`", () => {
     await db.batchWrite({ RequestItems: { [TableName]: [{ DeleteRequest: { Key: cart } }] } });
     await deliverStream(own);
     expect(found.map(({ n }) => n)).toEqual([3, 3, 3]);
-    expect([services.bridge.calls(), await redisKeys()]).toEqual([0, []]);
+    expect([services.bridge.calls({ caller: "carts" }), await redisKeys()]).toEqual([0, []]);
   });
 
   test("two functions that differ only in what they close over both count", async () => {
@@ -302,7 +306,7 @@ describe("`only`", () => {
 });
 
 test("with staleIfError, a wrapped read outlives all of DynamoDB, unless it is known to be overwritten", async () => {
-  const { container, TableName } = await shopWorld();
+  const { container, TableName, redisKeys } = await shopWorld();
   const [warm, cold] = [container("warm"), container("cold")];
   const priceOf = ({ cache, db }, pk) =>
     cache.getOrSet(pk, async () => (await db.get({ TableName, Key: keyOf(pk) })).Item.price, { staleIfError: true });
@@ -313,10 +317,10 @@ test("with staleIfError, a wrapped read outlives all of DynamoDB, unless it is k
   await warm.put(product("changed", "tea", 2));
 
   services.table.fail("error");
-  await eventually(async () => {
-    expect(await priceOf(warm, "kept")).toBe(1);
-    expect(warm.cache.stats().stale).toBeGreaterThan(0);
-  });
+  // Trust runs out, in Redis and in the containers.
+  await services.redis.command("DEL", ...(await redisKeys("trust")));
+  freeze(61_000);
+  expect([await priceOf(warm, "kept"), warm.cache.stats().stale]).toEqual([1, 1]);
   expect(await priceOf(cold, "kept")).toBe(1);
   await expect(priceOf(warm, "changed")).rejects.toThrow();
   await expect(priceOf(cold, "changed")).rejects.toThrow();

@@ -1,10 +1,22 @@
 import { createHash } from "node:crypto";
-import { BatchGetItemCommand, GetItemCommand, QueryCommand as RawQueryCommand } from "@aws-sdk/client-dynamodb";
+import {
+  BatchGetItemCommand,
+  DynamoDBClient,
+  GetItemCommand,
+  QueryCommand as RawQueryCommand,
+} from "@aws-sdk/client-dynamodb";
 import * as lib from "@aws-sdk/lib-dynamodb";
 import { expect, test, vi } from "vitest";
 import { Limiter } from "../../packages/cache/src/limiter/limiter.ts";
 import { allWaiting, byId, services, useServices } from "../library/world.ts";
-import { attachedWorld, bodyOf, keyOf, onTheWire, outcomeOf, replyOf } from "./world.ts";
+import { attachedWorld, bodyOf, clientOf, keyOf, onTheWire, outcomeOf, replyOf } from "./world.ts";
+
+// A load that is held at a gate keeps its claim, however long this process is paused.
+vi.mock("../../packages/cache/src/coherence/limits.ts", async (original) => ({
+  ...(await original()),
+  CLAIM_MS: 120_000,
+  CLAIM_KEPT_MS: 120_000,
+}));
 
 useServices();
 
@@ -89,7 +101,7 @@ test("a document client's marshalling options and errors hold", async () => {
 test("consistent reads, costed reads, scans, indexes, ARNs and other tables reach DynamoDB each time", async () => {
   const { TableName, attached, partition } = await attachedWorld();
   const other = await services.createTable(byId);
-  const { cache, documents } = attached("a");
+  const { cache, documents } = attached("direct");
   const commands = [
     new GetCommand({ TableName, Key, ConsistentRead: true }),
     new GetCommand({ TableName, Key, ReturnConsumedCapacity: "TOTAL" }),
@@ -106,7 +118,7 @@ test("consistent reads, costed reads, scans, indexes, ARNs and other tables reac
     new ScanCommand({ TableName }),
   ];
   for (const command of [...commands, ...commands]) await outcomeOf(documents.send(command));
-  expect(services.table.calls({ caller: "a" })).toBe(2 * commands.length);
+  expect(services.table.calls({ caller: "direct" })).toBe(2 * commands.length);
   expect(cache.stats()).toMatchObject({ memory: 0, redis: 0, loads: 0 });
 });
 
@@ -140,7 +152,7 @@ test("a key that DynamoDB leaves unprocessed is never taken for absent", async (
   const heal = services.table.fail("unprocessed", "BatchGetItem");
   expect((await get()).UnprocessedKeys[TableName].Keys).toEqual(Keys.slice(2));
   heal();
-  expect((await get()).Responses[TableName]).toEqual(Keys);
+  expect((await get()).Responses[TableName].toSorted((x, y) => x.sk - y.sk)).toEqual(Keys);
 });
 
 test("a batch that DynamoDB would refuse is refused though every key is cached", async () => {
@@ -199,9 +211,14 @@ test("a load that fails is retried as the SDK retries, and throws the SDK's erro
 });
 
 test("a container that waits on others' failing loads reads the table itself", async () => {
-  const { TableName, attached, outside } = await attachedWorld();
+  const { TableName, tables, outside, ...world } = await attachedWorld();
   await outside.put(Key);
-  const containers = ["a", "b", "c"].map((caller) => attached(caller));
+  const containers = ["a", "b", "c"].map((caller) => {
+    // One try each, since a later one might find what the third has stored by then.
+    const client = clientOf(DynamoDBClient, { maxAttempts: 1 }, caller);
+    const cache = world.cache(caller);
+    return { cache, documents: lib.DynamoDBDocumentClient.from(cache.attach(client, { tables })) };
+  });
   const [first, ...waiters] = containers;
   const get = ({ documents }) => outcomeOf(documents.send(new GetCommand({ TableName, Key })));
   const gate = services.table.hold({ table: TableName });
@@ -240,25 +257,25 @@ test("an abort fails that call as the SDK does, and not one that shares its load
 });
 
 test.each([
-  ["its requestTimeout", { requestTimeout: 50 }, "10s"],
+  ["its requestTimeout", { requestTimeout: 50 }, "2m"],
   ["tableTimeout", {}, "200ms"],
-])(
-  "a call that has joined a hung load sends its own request after %s",
-  async (_, options, tableTimeout) => {
-    const { TableName, attached, outside } = await attachedWorld({ lease: "5s", trust: "10s" });
-    await outside.put(Key);
-    const { documents } = attached("a", { cacheOptions: { tableTimeout } });
-    const get = (options) => documents.send(new GetCommand({ TableName, Key }), options);
-    const gate = services.table.hold({ table: TableName });
-    const first = get({});
-    await gate.reached;
+])("a call that has joined a hung load sends its own request after %s", async (_, options, tableTimeout) => {
+  const { TableName, attached, outside } = await attachedWorld();
+  await outside.put(Key);
+  const { documents } = attached("a", { cacheOptions: { tableTimeout } });
+  const get = (options) => documents.send(new GetCommand({ TableName, Key }), options);
+  const sent = [];
+  services.table.intercept(({ body }) => void sent.push(body));
+  const gate = services.table.hold({ table: TableName });
+  const first = get({});
+  await gate.reached;
 
-    expect((await get(options)).Item).toEqual(Key);
-    gate.release();
-    expect((await first).Item).toEqual(Key);
-  },
-  8000,
-);
+  expect((await get(options)).Item).toEqual(Key);
+  // A load would ask for a consistent read.
+  expect(sent).toContainEqual({ TableName, Key: keyOf("a", 1) });
+  gate.release();
+  expect((await first).Item).toEqual(Key);
+});
 
 test("a load that hangs ends with its caller's requestTimeout, after the SDK's retries", async () => {
   const { TableName, attached } = await attachedWorld();

@@ -1,5 +1,7 @@
 import { DynamoDBDocumentClient } from "@aws-sdk/lib-dynamodb";
-import { createWorld, services } from "../library/world.ts";
+import { onTestFinished } from "vitest";
+import { scriptNamed } from "../../packages/cache/src/coherence/scripts.ts";
+import { createControlledWorld, services } from "../library/world.ts";
 
 export const byPartition = {
   fields: { pk: "string", sk: "number", group: "string" },
@@ -10,9 +12,9 @@ export const byPartition = {
 
 export const keyOf = (pk: string, sk: number | string) => ({ pk: { S: pk }, sk: { N: String(sk) } });
 
-/** A table, and containers whose clients are attached to it. */
+/** A table, and containers whose clients are attached to it. Their trust outlasts a test, so no pause ends it. */
 export async function attachedWorld(shared = {}, definition = byPartition) {
-  const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, ...shared }, definition);
+  const world = await createControlledWorld({ trust: "1m", ...shared }, definition);
   const TableName = world.name;
   const { hashKey, rangeKey } = definition.primaryIndex;
   const tables = { [TableName]: { key: rangeKey ? [hashKey, rangeKey] : [hashKey] } };
@@ -33,6 +35,22 @@ export async function attachedWorld(shared = {}, definition = byPartition) {
     }),
     calls: (operation?: string) => services.table.calls({ table: TableName, operation }),
   };
+}
+
+export function clientOf(Class, settings = {}, caller = "a") {
+  const credentials = { accessKeyId: caller, secretAccessKey: "local" };
+  const client = new Class({ endpoint: services.table.url, region: "us-east-1", credentials, ...settings });
+  onTestFinished(() => client.destroy());
+  return client;
+}
+
+/** Returns the function that says how many Redis calls have run one of these scripts since. */
+export function countScripts(...names) {
+  let count = 0;
+  services.bridge.intercept(({ body: [command] }) => {
+    if (names.some((name) => services.bridge.scriptOf(command)?.includes(scriptNamed(name)))) count++;
+  });
+  return () => count;
 }
 
 /** Stands between a client and the local table, where the cache cannot see. `handle` is given the way on. */

@@ -1,6 +1,7 @@
 import * as sdk from "@aws-sdk/client-dynamodb";
 import * as lib from "@aws-sdk/lib-dynamodb";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { Clock } from "../../packages/cache/src/clock.ts";
 import { eventually, services, useServices } from "../library/world.ts";
 import { accessDenied, attachedWorld, byPartition, keyOf, onTheWire, outcomeOf, replyOf } from "./world.ts";
 
@@ -210,7 +211,7 @@ test("a writer that cannot reach Redis returns normally, and is seen", async () 
 });
 
 test("a stored write that can tell neither Redis nor the control table throws, and is not sent again", async () => {
-  const { put, outside, calls } = await warmWorld({ cacheOptions: { tableTimeout: "500ms" } });
+  const { put, outside, calls } = await warmWorld();
   await put(1);
   services.table.resetCounts();
   services.bridge.cutOff("writer", "reset");
@@ -222,6 +223,8 @@ test("a stored write that can tell neither Redis nor the control table throws, a
 
 test("a misspelt control table refuses each write before it is sent, and the SDK does not try again", async () => {
   const { TableName, attached, calls } = await attachedWorld({ controlTable: "contorl" });
+  // A first write waits only briefly for the control table, and goes ahead if that is slow.
+  vi.spyOn(Clock.prototype, "within").mockImplementation((_ms, work) => work);
   const { documents } = attached("a");
   for (const _ of [1, 2]) {
     await expect(documents.send(new PutCommand({ TableName, Item: Key }))).rejects.toMatchObject({

@@ -47,7 +47,8 @@ test("every link in the docs leads to a file, and to a heading if it names one",
 test.each(programs)("%s runs, prints what its comments say, and exits", async (path) => {
   const { NODE_COMPILE_CACHE } = process.env;
   const env = { ...services.env, NODE_COMPILE_CACHE, REDIS_URL: `redis://127.0.0.1:${services.redis.port}` };
-  const output = await promisify(execFile)(process.execPath, ["--conditions=unstale-source", path], {
+  const flags = ["--conditions=unstale-source", "--import=./test/long-deadlines.ts"];
+  const output = await promisify(execFile)(process.execPath, [...flags, path], {
     cwd: repository,
     env,
   });

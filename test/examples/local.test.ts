@@ -20,6 +20,6 @@ test("a write that goes around the cache reaches its readers through the stream"
   expect(await orders.get({ id: "1" })).toBeUndefined();
   await services.dynamo.send(new PutItemCommand({ TableName: name, Item: { id: { S: "1" } } }));
   await stream.drain();
-  await expect.poll(() => orders.get({ id: "1" })).toEqual({ id: "1" });
+  await expect.poll(() => orders.get({ id: "1" }), { timeout: 20_000 }).toEqual({ id: "1" });
   expect(services.table.keysRead({ table: name, caller: "shop" })).toBeGreaterThan(0);
 });

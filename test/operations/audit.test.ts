@@ -1,6 +1,7 @@
 import { GetItemCommand, PutItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
-import { describe, expect, it } from "vitest";
-import { byId, createWorld, services, useServices } from "../library/world.ts";
+import { describe, expect, it, vi } from "vitest";
+import { Clock } from "../../packages/cache/src/clock.ts";
+import { byId, createControlledWorld, createWorld, eventually, services, useServices } from "../library/world.ts";
 
 useServices();
 
@@ -77,33 +78,42 @@ describe("the audit", () => {
     const stream = services.connectStream(world.name, world.container("stream").cache.streamHandler());
     const keys = ids(6);
     await table.getMany(keys);
-    let busy = true;
+    let [busy, writes, rechecks] = [true, 0, 0];
     const keepOn = async (work) => {
       for (let n = 0; busy; n++) await work({ ...keys[n % keys.length], v: n });
     };
     const load = [
       keepOn(world.outside.put),
-      keepOn((item) => table.put(item)),
+      keepOn((item) => table.put(item).then(() => writes++)),
       keepOn(() => world.container("r").getMany(keys)),
     ];
 
+    // The wait before a second look lasts until every key has been written twice, however slow the machine is.
+    const { sleep } = Clock.prototype;
+    vi.spyOn(Clock.prototype, "sleep").mockImplementation(function (ms, options) {
+      if (ms !== 2000) return sleep.call(this, ms, options);
+      rechecks++;
+      const enough = writes + 2 * keys.length;
+      return eventually(() => expect(writes).toBeGreaterThan(enough));
+    });
     const audit = world.container("auditor").cache.auditHandler({ recheckAfter: "2s" });
-    const runs = await Promise.all(
-      Array.from({ length: 10 }, async (_, i) => {
-        await new Promise((resolve) => setTimeout(resolve, 40 * i));
-        return (await audit())[world.name];
-      }),
-    );
+    let mismatches = 0;
+    async function auditUntilSuspects() {
+      while (rechecks < 3) {
+        const result = await audit();
+        mismatches += result[world.name].mismatches;
+      }
+    }
+    await Promise.all(Array.from({ length: 3 }, auditUntilSuspects));
     busy = false;
     await Promise.all(load);
     stream.stop();
 
-    expect(runs.some(({ checked }) => checked > 0)).toBe(true);
-    expect(runs.map(({ mismatches }) => mismatches)).toEqual(Array(10).fill(0));
+    expect(mismatches).toBe(0);
   });
 
   it("leaves out entries that no reader would get: cleared, damaged, or voided through the outbox", async () => {
-    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, trust: "1s" });
+    const world = await createControlledWorld({ trust: "1m" });
     const table = world.container("app");
     await table.get({ id: "cleared" });
     await table.clear();
@@ -111,7 +121,7 @@ describe("the audit", () => {
     await services.redis.command("APPEND", await world.entryKey("damaged"), "x");
     for (const id of ["cleared", "damaged"]) await world.outside.put({ id });
     services.bridge.cutOff("app", "reset");
-    await table.put({ id: "voided" });
+    await table.put({ id: "voided" }, { wait: false });
     expect(await world.redisKeys("entry:*")).toHaveLength(3);
 
     const result = await world.container("auditor").cache.auditHandler(quick)();
@@ -124,7 +134,8 @@ describe("the audit", () => {
     const keys = ids(1500);
     await world.container("reader").getMany(keys);
     const read = new Set();
-    services.table.intercept(({ body }) => {
+    services.table.intercept(({ body, tables }) => {
+      if (!tables.includes(world.name)) return;
       for (const key of body.RequestItems?.[world.name].Keys ?? [body.Key]) read.add(key.id.S);
     });
 
@@ -139,7 +150,7 @@ describe("the audit", () => {
 
   it("audits an attached table, and skips its queries", async () => {
     const definition = { fields: { pk: "string", sk: "number" }, primaryIndex: { hashKey: "pk", rangeKey: "sk" } };
-    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE }, definition);
+    const world = await createControlledWorld({ trust: "1m" }, definition);
     const cache = world.cache("app");
     const client = cache.attach(services.optionsFor("app").dynamo, { tables: { [world.name]: { key: ["pk", "sk"] } } });
     const [TableName, Key] = [world.name, { pk: { S: "a" }, sk: { N: "1" } }];
@@ -156,7 +167,7 @@ describe("the audit", () => {
   });
 
   it("does not compare the items of a table elsewhere with those of the one at home", async () => {
-    const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE });
+    const world = await createControlledWorld({ trust: "1m" });
     const cache = world.cache("app");
     const tables = { [world.name]: { key: ["id"] } };
     const tenant = cache.attach(services.optionsFor("tenant").dynamo, { tables, anyCredentials: true });

@@ -1,7 +1,8 @@
 import { execFile } from "node:child_process";
-import { describe, expect, it } from "vitest";
-import { services, useServices, watch } from "../library/world.ts";
-import { controlItem, createOperator, createStage } from "./operator.ts";
+import { describe, expect, it, vi } from "vitest";
+import { Clock } from "../../packages/cache/src/clock.ts";
+import { eventually, services, useServices, watch } from "../library/world.ts";
+import { briefTrust, controlItem, createOperator, createStage } from "./operator.ts";
 
 useServices();
 
@@ -11,9 +12,11 @@ const composite = { fields: { pk: "binary", sk: "number" }, primaryIndex: { hash
 /** Leaves the container and Redis with a value that the table no longer has. */
 async function plant({ world, table }) {
   await world.outside.put({ ...a, v: "old-value" });
+  const isCached = async () => expect(await table.read(a)).toMatchObject({ tier: "memory", value: { v: "old-value" } });
   await table.get(a);
+  await eventually(isCached);
   await world.outside.put({ ...a, v: "new-value" });
-  expect((await table.get(a)).v).toBe("old-value");
+  await eventually(isCached);
 }
 
 describe("settings", () => {
@@ -65,7 +68,7 @@ describe("settings", () => {
 
   it("puts no longer term on record than the fleet's, and has no key watched", async () => {
     const { world, table, unstale } = await createStage();
-    await watch(table, { id: "puts the lease of 20 ms on record" });
+    await watch(table, { id: "puts the lease of 80 ms on record" });
     const watches = async () => services.redis.command("ZRANGE", (await world.redisKeys("watches"))[0], 0, -1);
     const before = await watches();
 
@@ -77,7 +80,7 @@ describe("settings", () => {
 
     const terms = Object.keys(await controlItem(world)).filter((name) => name.startsWith("term:"));
     expect(new Set(terms.map((name) => name.replace(/:[0-9a-f]{8}:/, ":lease:")))).toEqual(
-      new Set(["term:trust:1000", "term:lease:20"]),
+      new Set(["term:trust:60000", "term:lease:80"]),
     );
   });
 
@@ -111,6 +114,7 @@ describe("settings", () => {
     await services.redis.command("SET", head, "a head of another format");
 
     expect(await unstale("invalidate a")).toMatchObject({ code: 2, err: expect.stringContaining("another version") });
+    vi.spyOn(Clock.prototype, "sleep").mockResolvedValue();
     expect((await unstale("bypass on -y")).code).toBe(0);
     expect(await services.redis.command("GET", head)).toBe("a head of another format");
   });
@@ -189,7 +193,7 @@ describe("invalidate and clear", () => {
   );
 
   it("goes through the outbox when the operator cannot reach Redis", async () => {
-    const stage = await createStage();
+    const stage = await createStage(briefTrust);
     await plant(stage);
     services.bridge.cutOff("operator", "reset");
 
@@ -267,7 +271,7 @@ describe("audit", () => {
 
 describe("bypass", () => {
   it("sends reads to the table, and brings nothing old back", async () => {
-    const stage = await createStage();
+    const stage = await createStage(briefTrust);
     const { world, table, unstale } = stage;
     await plant(stage);
 
@@ -279,11 +283,13 @@ describe("bypass", () => {
 
     await unstale("bypass off -y");
     expect((await table.get(a)).v).toBe("newest");
-    expect((await world.container("other").read(a)).tier).toBe("redis");
+    await eventually(async () =>
+      expect(await world.container("other").read(a)).toMatchObject({ tier: "redis", value: { v: "newest" } }),
+    );
   });
 
   it("needs no Redis", async () => {
-    const stage = await createStage({ env: { UPSTASH_REDIS_REST_TOKEN: "" } });
+    const stage = await createStage({ ...briefTrust, env: { UPSTASH_REDIS_REST_TOKEN: "" } });
     await plant(stage);
 
     expect((await stage.unstale("bypass on -y")).code).toBe(0);

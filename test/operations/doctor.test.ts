@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { MAX_CALL_BYTES, MAX_CALL_KEYS } from "../../packages/cache/src/coherence/limits.ts";
 import { streamMapping } from "../../packages/cache/src/wiring.ts";
@@ -42,8 +43,8 @@ describe("doctor", () => {
 
   it("holds a watched copy also from further away than a lease", async () => {
     const stage = await createStage();
-    await stage.table.get({ id: "puts the lease of 20 ms on record" });
-    services.bridge.latencyMs = 25;
+    // With no lease on record the doctor takes 100 ms. Its other checks have a namespace of their own, and stay quick.
+    services.bridge.intercept(({ body: [command] }) => (command[3].includes(":doctor:") ? undefined : sleep(110)));
     alterScripts((script) => script.replace("Change.log(Call, logged)", ""));
     expect((await examine(stage))["write then read"]).toEqual(starting("failed: .*old value, from memory"));
   });

@@ -1,3 +1,4 @@
+import "../long-deadlines.ts";
 import { metrics } from "@opentelemetry/api";
 import { InMemoryMetricExporter, MeterProvider, PeriodicExportingMetricReader } from "@opentelemetry/sdk-metrics";
 import { beforeAll, describe, expect, it, vi } from "vitest";

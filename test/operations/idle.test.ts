@@ -1,15 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { auditSchedule, filterSchedule } from "unstale/wiring";
 import { expect, onTestFinished, test } from "vitest";
-import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
-import { createOperator } from "./operator.ts";
+import { createOperator, startQuietCloud } from "./operator.ts";
 
 const DAYS = 31;
 /** Longer than the default trust, so that every run has to renew it. */
 const QUIET_MS = 2100;
 
 test("an idle stage spends under 100,000 Redis commands a month", async ({ annotate }) => {
-  const cloud = await startCloud({ dataDir: `${createOperator().folder}/.local`, scheduleSeconds: false, seed: false });
+  const cloud = await startQuietCloud({ dataDir: `${createOperator().folder}/.local` });
   onTestFinished(() => cloud.stop());
   const { bridge, redis } = cloud.services;
 

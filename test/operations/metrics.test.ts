@@ -3,15 +3,15 @@ import { createMetrics } from "unstale/metrics";
 import { createTelemetry } from "unstale/opentelemetry";
 import { describe, expect, it, vi } from "vitest";
 import { metricUnits } from "../../packages/cache/src/metric-names.ts";
-import { createWorld, eventually, freeze, services, useServices } from "../library/world.ts";
+import { createWorld, freeze, services, useServices } from "../library/world.ts";
 
 useServices();
 
-async function watchedWorld(options = {}) {
-  const world = await createWorld({ lease: "10s", ...options });
+async function watchedWorld(options = {}, tableOptions = {}) {
+  const world = await createWorld({ lease: "10s", trust: "1m", ...options });
   const lines = [];
   const metrics = createMetrics({ write: (line) => lines.push(JSON.parse(line)) });
-  const table = world.container("app", {}, { onEvent: metrics.onEvent });
+  const table = world.container("app", tableOptions, { onEvent: metrics.onEvent });
   const measured = metrics.watch(table.cache);
   /** Runs one invocation, and returns the metrics that it wrote. */
   const invoke = async (work) => {
@@ -24,12 +24,14 @@ async function watchedWorld(options = {}) {
 
 describe("CloudWatch metrics", () => {
   it("writes one line of the embedded format before each reply, with that invocation's counts", async () => {
-    const { world, table, invoke } = await watchedWorld();
+    // Without a lease, no term is put on record in the background. The miss comes last, since a slow load renews its claim there.
+    const { world, table, invoke } = await watchedWorld({}, { lease: "0ms" });
+    await world.container("other", { lease: "0ms" }).get({ id: "c" });
+    await invoke(() => table.get({ id: "c" }));
 
+    const hit = await invoke(() => table.get({ id: "c" }));
+    expect(await invoke(() => {})).toBeUndefined();
     const miss = await invoke(() => table.getMany([{ id: "a" }, { id: "b" }]));
-    // The first read has its lease put on record in the background, and a later invocation may count those commands.
-    await eventually(async () => expect((await invoke(() => table.get({ id: "c" }))).RedisCommands).toBe(2));
-    const hit = await invoke(() => table.get({ id: "a" }));
     const counted = ["RedisCommands", "MemoryReads", "ReadsConfirmed"];
 
     expect(miss).toMatchObject({ OriginReads: 2, Loads: 2, TableReadUnits: expect.any(Number) });
@@ -54,7 +56,6 @@ describe("CloudWatch metrics", () => {
     expect(_aws.CloudWatchMetrics[0].Metrics).toEqual(
       Object.keys(values).map((Name) => ({ Name, Unit: metricUnits[Name] })),
     );
-    expect(await invoke(() => {})).toBeUndefined();
   });
 
   it("tells reads and writes of a hot key from those of a key that nobody watches", async () => {
@@ -94,7 +95,7 @@ describe("CloudWatch metrics", () => {
 
   it("counts outbox writes and what the audit found", async () => {
     const controlTable = services.env.UNSTALE_CONTROL_TABLE;
-    const { world, table, invoke } = await watchedWorld({ controlTable, lease: "20ms", trust: "1s" });
+    const { world, table, invoke } = await watchedWorld({ controlTable, lease: "20ms" });
     await table.get({ id: "a" });
     await world.outside.put({ id: "a" });
 

@@ -1,3 +1,4 @@
+import "../long-deadlines.ts";
 import { EventEmitter } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,6 +8,7 @@ import { text } from "node:stream/consumers";
 import { GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { expect, onTestFinished } from "vitest";
 import { run } from "../../packages/cli/src/program.ts";
+import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { byId, createWorld, services } from "../library/world.ts";
 
 /** An empty folder, and the command as it runs there. */
@@ -42,10 +44,13 @@ export function createOperator() {
   return { folder, save, unstale, signals };
 }
 
+/** For a stage in which something waits out trust. A pause can then end it, and send any one read to the table. */
+export const briefTrust = { options: { trust: "500ms" } };
+
 /** A table with a stream, a container that has used it, and an operator whose stack.json names them. */
 export async function createStage({ definition = byId, tableOptions = {}, env = {}, options = {} } = {}) {
   const controlTable = services.env.UNSTALE_CONTROL_TABLE;
-  const shared = { controlTable, trust: "1s", ...options };
+  const shared = { controlTable, lease: "80ms", trust: "1m", ...options };
   const world = await createWorld(shared, { ...definition, stream: "new-and-old-images" });
   const table = world.container("app", tableOptions);
   await table.cache.invalidateTag("first use", { wait: false });
@@ -59,6 +64,11 @@ export async function createStage({ definition = byId, tableOptions = {}, env = 
   };
   operator.save(".local/stack.json", { env: stackEnv });
   return { world, table, stackEnv, ...operator };
+}
+
+/** The catalog with no products and no schedule. Its functions do not mistake a busy machine for an outage. */
+export function startQuietCloud(options) {
+  return startCloud({ scheduleSeconds: false, seed: false, env: { REDIS_TIMEOUT: "5s" }, ...options });
 }
 
 export async function controlItem({ namespace }) {

@@ -1,15 +1,14 @@
 import { readFileSync } from "node:fs";
 import { startServices } from "unstale/local";
 import { describe, expect, it, onTestFinished } from "vitest";
-import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
 import { eventually, useServices } from "../library/world.ts";
-import { createOperator, createStage } from "./operator.ts";
+import { briefTrust, createOperator, createStage, startQuietCloud } from "./operator.ts";
 
 useServices();
 
 describe("replacing Redis", () => {
   it("brings nothing old back, with the bypass on while two databases are in use", async () => {
-    const { world, table: before, unstale } = await createStage();
+    const { world, table: before, unstale } = await createStage(briefTrust);
     const other = await startServices();
     onTestFinished(() => other.stop());
     const after = world.container("after", {}, { redis: other.optionsFor("after").redis });
@@ -30,7 +29,7 @@ describe("replacing Redis", () => {
 describe("the catalog", () => {
   it("writes what the alarms watch from its built functions, and takes the command's stack.json", async () => {
     const { folder, unstale } = createOperator();
-    const cloud = await startCloud({ dataDir: `${folder}/.local`, scheduleSeconds: false, seed: false });
+    const cloud = await startQuietCloud({ dataDir: `${folder}/.local` });
     onTestFinished(() => cloud.stop());
     const total = (name) =>
       readFileSync(cloud.logFile, "utf8")

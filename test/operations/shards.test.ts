@@ -40,7 +40,7 @@ describe("on three shards", () => {
   });
 
   it("the audit repairs what it can reach before it fails for a shard that is down", async () => {
-    const { world, table } = await createStage({ options: { trust: "300ms" } });
+    const { world, table } = await createStage();
     await table.getMany(keys);
     await putAll(world, 1);
     const { cache } = world.container("auditor");
@@ -121,7 +121,7 @@ describe("adding a shard", () => {
 
   /** A stage on two shards with a warm cache, and a container of the deployment that adds the third. */
   async function deployment() {
-    const stage = await createStage({ options: listing("app", 0, 1).options });
+    const stage = await createStage({ options: { ...listing("app", 0, 1).options, trust: `${TRUST_MS}ms` } });
     await putAll(stage.world, 0);
     await stage.table.getMany(keys);
     await watch(stage.table, keys[0]);

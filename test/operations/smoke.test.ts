@@ -2,17 +2,24 @@ import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { ScanCommand } from "@aws-sdk/client-dynamodb";
 import { afterAll, afterEach, beforeAll, describe, expect, it, vi } from "vitest";
-import { startCloud } from "../../packages/demo/src/catalog/cloud.ts";
-import { alterScripts, createOperator, starting } from "./operator.ts";
+import { alterScripts, createOperator, starting, startQuietCloud } from "./operator.ts";
 
 const PROMISE = "a read sees every write that has returned";
 const STREAM = "the stream brings an outside write";
 const CLEAN = "no test product is left";
 
+/** A pool prefers the container that was used last, so which others a few reads reach would be left to chance. */
+function takeTurns(pool) {
+  const invoke = pool.invoke.bind(pool);
+  let turn = 0;
+  pool.invoke = (event) => invoke(event, pool.names[turn++ % pool.names.length]);
+}
+
 let cloud;
 let stack;
 beforeAll(async () => {
-  cloud = await startCloud({ scheduleSeconds: false, seed: false, maxContainers: 3 });
+  cloud = await startQuietCloud({ maxContainers: 3 });
+  takeTurns(cloud.functions.api);
   cloud.services.queue.maxWaitSeconds = 0;
   stack = JSON.parse(readFileSync(join(dirname(cloud.logFile), "stack.json"), "utf8"));
 });
@@ -64,16 +71,16 @@ describe("smoke", () => {
     cloud.stream.paused = true;
     cloud.services.table.indexLagMs = Infinity;
     const result = await smoke(local(), " --writes 1 --wait 100ms");
-    expect([result.code, result[STREAM]]).toEqual([1, starting("FAILED")]);
-    // One write may find no other container that holds the old value.
-    expect(result[PROMISE]).toEqual(starting("(not )?confirmed: 0 stale"));
+    expect(result).toMatchObject({ code: 1, [PROMISE]: starting("confirmed: 0 stale"), [STREAM]: starting("FAILED") });
     expect(result["a global index lags less than 3 s"]).toEqual(starting("not confirmed: .*lacked a write"));
     expect(await products()).toEqual([]);
   });
 
   it("on Ctrl-C waits for the write that is under way, and then deletes its product", async () => {
     const operator = local();
-    const create = cloud.services.table.hold({ operation: "TransactWriteItems", table: "products" });
+    const create = cloud.services.table.hold(
+      ({ operation, caller }) => operation === "TransactWriteItems" && caller.startsWith("api"),
+    );
     const running = smoke(operator);
     await create.reached;
     operator.signals.emit("SIGINT");

@@ -22,5 +22,5 @@ test("a page is cached, and follows every write", async () => {
   const Item = { pk: { S: "BRAND#b" }, name: { S: "Burn" } };
   await services.dynamo.send(new PutItemCommand({ TableName: "shop", Item })); // behind the cache's back
   await services.connectStream("shop", stream).drain();
-  await expect.poll(page).toBe("Kettle by Burn");
+  await expect.poll(page, { timeout: 20_000 }).toBe("Kettle by Burn");
 });

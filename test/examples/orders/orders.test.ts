@@ -14,6 +14,7 @@ describe.each([
     await services.createTable({ name: "orders", fields, primaryIndex: { hashKey: "pk", rangeKey: "sk" } });
     for (const [name, value] of Object.entries(services.env)) vi.stubEnv(name, value);
     vi.resetModules();
+    await import("../../long-deadlines.ts");
     if (attached) await import("../attach.ts");
     app = await import("./orders.ts");
   });
@@ -60,7 +61,7 @@ describe.each([
     services.table.resetCounts();
     for (let i = 0; i < 10; i++) await Promise.all([app.getOrder("dee", "1"), app.listOrders("dee", "placed")]);
     const reads = services.table.calls({ table: "orders" });
-    // The cache has its default deadlines here, and reads the table if a busy machine makes Redis miss one.
+    // The cache has its default trust here, and reads the table if a busy machine lets that run out.
     if (attached) expect(reads).toBeLessThan(10);
     else expect(reads).toBe(20);
   });

@@ -17,6 +17,7 @@ function useShop(attached: boolean) {
     });
     for (const [name, value] of Object.entries(services.env)) vi.stubEnv(name, value);
     vi.resetModules();
+    await import("../../long-deadlines.ts");
     if (attached) ({ cache } = await import("./cache.ts"));
     shop = await import("./shop.ts");
   });
