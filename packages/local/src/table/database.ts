@@ -26,6 +26,8 @@ export class Database {
   readonly #store: Store;
   readonly #settings: Map<string, Settings>;
   readonly #tokens = new TransactionTokens();
+  readonly #running = new Set<Promise<unknown>>();
+  #closing = false;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
   private constructor(store: Store, streams: Streams, settings: Map<string, Settings>) {
@@ -45,6 +47,13 @@ export class Database {
   }
 
   async run(operation: string, body: AwsBody, admit?: Admit): Promise<AwsBody> {
+    if (this.#closing) throw new Error("The local table has been stopped");
+    const running = this.#dispatch(operation, body, admit);
+    this.#running.add(running);
+    return running.finally(() => this.#running.delete(running));
+  }
+
+  async #dispatch(operation: string, body: AwsBody, admit?: Admit): Promise<AwsBody> {
     switch (operation) {
       case "PutItem":
       case "UpdateItem":
@@ -119,7 +128,10 @@ export class Database {
     }
   }
 
-  close(): Promise<void> {
+  /** Waits for the calls that are under way: if its store closes under a query, dynalite throws where nobody can catch it. */
+  async close(): Promise<void> {
+    this.#closing = true;
+    await Promise.allSettled(this.#running);
     return this.#inTurn(async () => {
       await this.#catchUp(Infinity);
       await this.#store.db.close();
