@@ -39,7 +39,8 @@ export async function openShop({ trust = "5m" } = {}) {
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   const patience = { redisTimeout: "10s", tableTimeout: "10s", trust };
   // For the handlers, which open their own catalogs. They must be imported after this.
-  vi.doMock("../../packages/functions/src/catalog/catalog.ts", () => ({
+  vi.doMock("../../packages/functions/src/catalog/catalog.ts", async (original) => ({
+    ...(await original()),
     openCatalog: (settings) => openCatalog(settings, patience),
   }));
   // Otherwise the first page imports it within the deadline of its load.

@@ -9,6 +9,9 @@ import { ID_PATTERN, type Item } from "./product.ts";
 
 export type Catalog = ReturnType<typeof openCatalog>;
 
+/** For a function on a schedule. No request waits for it, and one late reply would cost its whole run. */
+export const UNHURRIED = { redisTimeout: "5s", tableTimeout: "10s" } as const;
+
 /** The cache and what it holds. Every function opens it the same way, so that they agree on indexes and filters. */
 export function openCatalog(env: Environment, cacheOptions: CacheOptions = {}) {
   const tableName = setting(env, "PRODUCTS_TABLE") ?? badSetting("PRODUCTS_TABLE", "the name of the products table");

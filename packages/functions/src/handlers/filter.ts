@@ -1,6 +1,5 @@
-import { openCatalog } from "../catalog/catalog.ts";
+import { openCatalog, UNHURRIED } from "../catalog/catalog.ts";
 
-// No request waits for this function, and one late reply would cost the whole run.
-const { cache, measured } = openCatalog(process.env, { redisTimeout: "5s" });
+const { cache, measured } = openCatalog(process.env, UNHURRIED);
 
 export const handler = measured(cache.filterHandler());

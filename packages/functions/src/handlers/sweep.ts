@@ -1,11 +1,11 @@
 import type { SweepResult } from "unstale";
-import { openCatalog } from "../catalog/catalog.ts";
+import { openCatalog, UNHURRIED } from "../catalog/catalog.ts";
 import { migrateProducts } from "../catalog/migration.ts";
 
 /** With the sweep's own 30 s, a run ends before the next one is due. */
 const MIGRATE_SECONDS = 20;
 
-const catalog = openCatalog(process.env);
+const catalog = openCatalog(process.env, UNHURRIED);
 
 /** A run that finds nothing to do does not call Redis. */
 export const handler = catalog.measured(
