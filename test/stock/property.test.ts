@@ -18,14 +18,13 @@ test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needles
   let time = 0;
 
   /** As a client does: sends the same request again until it gets an answer, to a new container if its own has died. */
-  function clientOf(name) {
+  function clientOf(name, ownOptions = {}) {
     let [lives, caller, own] = [0];
     return async (request) => {
       for (;;) {
         if (!own || faults.dead.has(caller)) {
           caller = `shopper-${seed}-${name}-${lives++}`;
-          // A container that dies in a pause holds the others up for this long.
-          own = container(caller, { tableTimeout: "400ms" });
+          own = container(caller, ownOptions);
         }
         try {
           return await request(own);
@@ -40,8 +39,14 @@ test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needles
     const random = seeded(`${seed} ${number}`);
     const upTo = (limit) => Math.floor(random() * limit);
     const persist = clientOf(number);
-    const timed = async (request) => ({ startedAt: time++, result: await persist(request), endedAt: time++ });
-    const onceOrTwice = (request) => Promise.all(range(1 + upTo(2)).map(() => timed(request)));
+    // `add` and `set` may pause the sale, and a container that dies then holds the others up for its timeout.
+    const restock = clientOf(`${number}-restock`, { tableTimeout: "400ms" });
+    const timed = async (request, send = persist) => ({
+      startedAt: time++,
+      result: await send(request),
+      endedAt: time++,
+    });
+    const onceOrTwice = (request, send) => Promise.all(range(1 + upTo(2)).map(() => timed(request, send)));
 
     for (const step of range(8)) {
       const key = `${number}-${step}`;
@@ -59,12 +64,12 @@ test.each(SEEDS)("sold plus left is what was stocked, and no refusal was needles
         one.releasedAt = time++;
       } else if (next < 0.4) {
         const units = upTo(9) - 3;
-        const sent = await onceOrTwice((by) => by.add("tickets", { key, units }));
+        const sent = await onceOrTwice((by) => by.add("tickets", { key, units }), restock);
         const added = sent.some(({ result }) => result.added);
         if (added) history.restocks.push({ units, startedAt: sent[0].startedAt, endedAt: time++ });
       } else if (next < 0.5) {
         const segments = 1 + upTo(12);
-        await persist((by) => by.set("tickets", { segments }));
+        await restock((by) => by.set("tickets", { segments }));
       } else if (next < 0.7) {
         history.readings.push(await timed((by) => by.read("tickets")));
       } else if (next < 0.85) {
