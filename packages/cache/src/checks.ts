@@ -12,6 +12,11 @@ export function checkName(name: unknown, setting: string): string {
   return name;
 }
 
+/** For an option that may be left out. `if: false` must not pass for no condition. */
+export function checkFunction(value: unknown, option: string): void {
+  check(value === undefined || typeof value === "function", `\`${option}\` must be a function; got ${typeof value}`);
+}
+
 export function positiveInteger(value: number, setting: string): number {
   check(Number.isSafeInteger(value) && value > 0, `${setting} must be a whole number above 0; got ${value}`);
   return value;

@@ -10,7 +10,7 @@ import type { Places } from "./places.ts";
 import { type Read, reads } from "./reads.ts";
 import type { CallOptions, Client, Fields, Reply } from "./sdk.ts";
 import { isIncomplete, mayRead, UncachedReads } from "./uncached-reads.ts";
-import { changesIn, returnsItems } from "./writes.ts";
+import { changesIn, tellsOfItems } from "./writes.ts";
 
 export interface InterceptorParts extends InvalidatingParts {
   readonly settings: Pick<Settings, "tableTimeoutMs" | "namespace">;
@@ -67,7 +67,7 @@ export class Interceptor {
     }
     const scope = currentLoad();
     // The load's own write could not be told from a later one, so its value cannot follow that item.
-    if (scope && returnsItems(attempt, this.tables)) scope.storable = false;
+    if (scope && tellsOfItems(attempt, this.tables)) scope.storable = false;
     const changes = changesIn(attempt, this.tables);
     return changes.length > 0 ? call.send(attempt, changes) : this.uncached.send(attempt);
   }

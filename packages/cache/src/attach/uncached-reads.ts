@@ -15,7 +15,7 @@ import {
   queryDigestsOf,
 } from "./key-conditions.ts";
 import type { Fields, Reply } from "./sdk.ts";
-import { isReadingStatement, mentionsIndexOf, tablesMentionedIn } from "./statements.ts";
+import { isReadingStatement, mentionsIndexOf, partiQlOperations, tablesMentionedIn } from "./statements.ts";
 
 // A value depends on what its load reads, also where DynamoDB answers in place of the cache.
 //
@@ -75,17 +75,7 @@ const readings: ReadonlyMap<string | undefined, Reading> = new Map<string, Readi
   ],
   ["Query", (part: Dynamo.QueryInput) => search(part, keyInQuery(part))],
   ["Scan", (part: Dynamo.ScanInput) => search(part)],
-  ["ExecuteStatement", statement],
-  [
-    "BatchExecuteStatement",
-    ({ Statements = [] }: Dynamo.BatchExecuteStatementInput, names) =>
-      Statements.flatMap((one) => statement(one, names)),
-  ],
-  [
-    "ExecuteTransaction",
-    ({ TransactStatements = [] }: Dynamo.ExecuteTransactionInput, names) =>
-      TransactStatements.flatMap((one) => statement({ ...one, ...IN_TRANSACTION }, names)),
-  ],
+  ...partiQlOperations(statement),
 ]);
 
 export function mayRead(operation: string | undefined): boolean {

@@ -4,7 +4,7 @@ import { followsKey } from "../table/changes.ts";
 import type { AttachedTable } from "./attached-table.ts";
 import type { Attempt } from "./attempt.ts";
 import type { ClientTables } from "./client-tables.ts";
-import { isReadingStatement, tablesMentionedIn } from "./statements.ts";
+import { isReadingStatement, partiQlOperations, tablesMentionedIn } from "./statements.ts";
 import { effectsOf, type Update } from "./update-effects.ts";
 
 /** A condition that only an absent item meets, if these are key attributes. */
@@ -29,8 +29,10 @@ interface Target {
   readonly write?: ItemWrite | undefined;
   /** An attribute that the item must lack for the write to be stored. */
   readonly lacking?: string | undefined;
-  /** Whether the reply or the error may hold an item. */
-  readonly returnsItem?: boolean;
+  /** Whether the reply or the error may say something of the item as it was. */
+  readonly tellsOfItem?: boolean;
+  /** A transaction's condition on an item that it does not change. */
+  readonly isCheck?: boolean;
 }
 
 /** Lists what a request may change. It may throw on a malformed one. */
@@ -45,24 +47,22 @@ export interface Change {
   readonly writes: (ItemWrite | undefined)[];
 }
 
-function asksForItem(
-  input: Pick<Dynamo.PutItemInput, "ReturnValues" | "ReturnValuesOnConditionCheckFailure">,
-): boolean {
-  return [input.ReturnValues, input.ReturnValuesOnConditionCheckFailure].some((asked = "NONE") => asked !== "NONE");
+function asksOfItem({ ReturnValues = "NONE", ConditionExpression, Expected }: Partial<Dynamo.PutItemInput>): boolean {
+  return ReturnValues !== "NONE" || ConditionExpression !== undefined || Expected !== undefined;
 }
 
 function put(input: Dynamo.Put): Target[] {
   const { TableName, Item, ConditionExpression = "", ExpressionAttributeNames } = input;
   const name = ABSENCE.exec(ConditionExpression)?.[1];
   const lacking = name?.startsWith("#") ? ExpressionAttributeNames?.[name] : name;
-  return [{ address: TableName, write: Item && { item: Item, put: Item }, lacking, returnsItem: asksForItem(input) }];
+  return [{ address: TableName, write: Item && { item: Item, put: Item }, lacking, tellsOfItem: asksOfItem(input) }];
 }
 
 const update = (input: Dynamo.Update): Target[] => [
-  { address: input.TableName, write: input.Key && { item: input.Key, update: input }, returnsItem: asksForItem(input) },
+  { address: input.TableName, write: input.Key && { item: input.Key, update: input }, tellsOfItem: asksOfItem(input) },
 ];
 const remove = (input: Dynamo.Delete): Target[] => [
-  { address: input.TableName, write: input.Key && { item: input.Key }, returnsItem: asksForItem(input) },
+  { address: input.TableName, write: input.Key && { item: input.Key }, tellsOfItem: asksOfItem(input) },
 ];
 const wholeTable = ({ TableName }: Dynamo.DeleteTableInput): Target[] => [{ address: TableName }];
 const restored = ({ TargetTableName }: Dynamo.RestoreTableFromBackupInput): Target[] => [{ address: TargetTableName }];
@@ -76,16 +76,17 @@ function batch({ RequestItems = {} }: Dynamo.BatchWriteItemInput): Target[] {
 }
 
 function transaction({ TransactItems = [] }: Dynamo.TransactWriteItemsInput): Target[] {
-  return TransactItems.flatMap(({ Put, Update, Delete }) => [
+  return TransactItems.flatMap(({ Put, Update, Delete, ConditionCheck }) => [
     ...(Put ? put(Put) : []),
     ...(Update ? update(Update) : []),
     ...(Delete ? remove(Delete) : []),
+    ...(ConditionCheck ? [{ address: ConditionCheck.TableName, tellsOfItem: true, isCheck: true }] : []),
   ]);
 }
 
 function statement({ Statement = "" }: Dynamo.ParameterizedStatement, tableNames: readonly string[]): Target[] {
   if (isReadingStatement(Statement)) return [];
-  return tablesMentionedIn(Statement, tableNames).map((address) => ({ address, returnsItem: true }));
+  return tablesMentionedIn(Statement, tableNames).map((address) => ({ address, tellsOfItem: true }));
 }
 
 const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
@@ -94,17 +95,7 @@ const writes: ReadonlyMap<string | undefined, Write> = new Map<string, Write>([
   ["DeleteItem", remove],
   ["BatchWriteItem", batch],
   ["TransactWriteItems", transaction],
-  ["ExecuteStatement", statement],
-  [
-    "BatchExecuteStatement",
-    ({ Statements = [] }: Dynamo.BatchExecuteStatementInput, names) =>
-      Statements.flatMap((one) => statement(one, names)),
-  ],
-  [
-    "ExecuteTransaction",
-    ({ TransactStatements = [] }: Dynamo.ExecuteTransactionInput, names) =>
-      TransactStatements.flatMap((one) => statement(one, names)),
-  ],
+  ...partiQlOperations(statement),
   ["DeleteTable", wholeTable],
   // A table answers for a while after it is deleted, so whatever takes its name clears the cache again.
   ["CreateTable", wholeTable],
@@ -124,11 +115,11 @@ function mayEnterIndex({ shape }: AttachedTable, { put, update }: ItemWrite): bo
   return indexes.some(({ keyNames }) => keyNames.some((name) => touched.has(name)));
 }
 
-/** Whether a write may tell its caller of an item in an attached table. */
-export function returnsItems(request: Pick<Attempt, "operation" | "input">, tables: ClientTables): boolean {
+/** Whether a write may tell its caller of an item in an attached table, by returning it or by a condition. */
+export function tellsOfItems(request: Pick<Attempt, "operation" | "input">, tables: ClientTables): boolean {
   try {
     const targets = writes.get(request.operation)?.(request.input(), tables.names) ?? [];
-    return targets.some(({ address, returnsItem }) => returnsItem && tables.named(address));
+    return targets.some(({ address, tellsOfItem }) => tellsOfItem && tables.named(address));
   } catch {
     return true;
   }
@@ -139,9 +130,9 @@ export function changesIn(request: Pick<Attempt, "operation" | "input">, tables:
   if (!targetsIn) return [];
   const changes = new Map<string, Change>();
   try {
-    for (const { address = "", write, lacking } of targetsIn(request.input(), tables.names)) {
+    for (const { address = "", write, lacking, isCheck } of targetsIn(request.input(), tables.names)) {
       const table = tables.named(address);
-      if (!table) continue;
+      if (!table || isCheck) continue;
       const leftAlone = write && table.leavesAlone(write.item);
       if (leftAlone && !mayEnterIndex(table, write)) continue;
       const replacesNothing = write?.put && (leftAlone || table.keys.names.includes(lacking as string));

@@ -1,3 +1,4 @@
+import { checkFunction, checkOptions } from "../checks.ts";
 import { UnstaleError } from "../errors.ts";
 import type { ConditionOptions } from "./types.ts";
 
@@ -16,6 +17,11 @@ export function checkCount(count: number, what: string, min: number, max = Numbe
   throw new UnstaleError("INVALID_OPTION", `${what} must be a whole number from ${min} to ${max}; got ${count}`, {
     written: "no",
   });
+}
+
+export function checkConditionOptions(options: ConditionOptions<never>, call: string): void {
+  checkOptions(options, { if: true }, call);
+  checkFunction(options.if, "if");
 }
 
 export function meets<Current>(options: ConditionOptions<Current>, current: Current): boolean {

@@ -13,7 +13,7 @@ import { checkName, checkOptions } from "../checks.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import type { StreamRecord } from "../handlers/lambda.ts";
-import { checkCount, checkText } from "./checks.ts";
+import { checkConditionOptions, checkCount, checkText } from "./checks.ts";
 import type { CounterContext } from "./context.ts";
 import { parseKey } from "./item-keys.ts";
 import type { Parts } from "./parts.ts";
@@ -70,7 +70,7 @@ export class Counter {
   async set(name: string, wanted: Partial<Level>, options: ConditionOptions<Level> = {}): Promise<Level> {
     checkText(name, "a counter's name");
     checkOptions(wanted, { left: true, segments: true }, "set");
-    checkOptions(options, { if: true }, "set");
+    checkConditionOptions(options, "set");
     if (wanted.left !== undefined) checkCount(wanted.left, "left", 0);
     if (wanted.segments !== undefined) checkCount(wanted.segments, "segments", 1, MAX_SEGMENTS);
     return (await this.#parts()).levels.set(name, wanted, options);
@@ -80,7 +80,7 @@ export class Counter {
   async add(name: string, request: AdditionRequest, options: ConditionOptions<Level> = {}): Promise<Addition> {
     checkText(name, "a counter's name");
     checkOptions(request, { key: true, units: true }, "add");
-    checkOptions(options, { if: true }, "add");
+    checkConditionOptions(options, "add");
     checkText(request.key, "an addition's key");
     checkCount(request.units, "units", Number.MIN_SAFE_INTEGER);
     return (await this.#parts()).levels.add(name, request, options);
@@ -136,5 +136,5 @@ export class Counter {
 function checkReservation(call: string, name: string, key: string, options: IfReservation): void {
   checkText(name, "a counter's name");
   checkText(key, "a reservation's key");
-  checkOptions(options, { if: true }, call);
+  checkConditionOptions(options, call);
 }

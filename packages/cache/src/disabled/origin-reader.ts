@@ -39,6 +39,8 @@ export class OriginReader<Value> implements Reader<Value> {
 
   optionsOf(): undefined {}
 
+  heldValueOf(): undefined {}
+
   async read(id: string, recipe?: Recipe<Value>): Promise<Reading<Value>> {
     return (await this.readMany([id], recipe))[0] as Reading<Value>;
   }

@@ -2,9 +2,19 @@ import { isArrayBuffer } from "node:util/types";
 import { DevalueError, defaultStringifyOperations, parse, stringify } from "devalue";
 import { ABSENT, type Encoded, fingerprintOf } from "../coherence/entry.ts";
 import { messageOf, UnstaleError } from "../errors.ts";
+import type { Eventually } from "../eventually.ts";
 import { lossIn } from "../read/losses.ts";
+import { isNumberValue, withSdk } from "../table/attributes.ts";
+
+/** A table gives a long decimal as the SDK's `NumberValue`, whose one field is its text. */
+function decimalIn(value: unknown): string | undefined {
+  const isBare =
+    typeof value === "object" && value !== null && isNumberValue(value) && Object.keys(value).join() === "value";
+  return isBare ? value.toAttributeValue().N : undefined;
+}
 
 const reducers = {
+  NumberValue: decimalIn,
   // devalue would keep the data of such a value and drop the rest. It refuses a function, and then says where that was.
   Refused(value: unknown) {
     // devalue also passes the buffer of each typed array.
@@ -34,6 +44,7 @@ export function encodeValue(value: unknown): Encoded {
   }
 }
 
-export function decodeValue<Value>(payload: string): Value {
-  return parse(payload, revivers);
+export function decodeValue<Value>(payload: string): Eventually<Value> {
+  if (!payload.includes('["NumberValue",')) return parse(payload, revivers);
+  return withSdk(({ NumberValueImpl }) => parse(payload, { ...revivers, NumberValue: NumberValueImpl.from }));
 }

@@ -34,9 +34,9 @@ const OPTIONS: OptionNames<Options> = {
   timeout: true,
 };
 
-/** Options are written out at each call, so they are compared by content. Two functions count as the same. */
+/** Options are written out at each call, so they are compared by content. */
 function isSame(kept: unknown, given: unknown): boolean {
-  if (kept === given || (typeof kept === "function" && typeof given === "function")) return true;
+  if (kept === given) return true;
   return (
     Array.isArray(kept) &&
     Array.isArray(given) &&
@@ -45,11 +45,18 @@ function isSame(kept: unknown, given: unknown): boolean {
   );
 }
 
-function haveSameOptions(kept: Options, given: Options): boolean {
-  let name: keyof Options;
-  for (name in given) if (!isSame(kept[name], given[name])) return false;
-  for (name in kept) if (given[name] === undefined && kept[name] !== undefined) return false;
-  return true;
+/** Two functions are compared by what they say of the value that is held. Neither is asked about an absent one. */
+function saySame(kept: unknown, given: unknown, value: unknown, key: string): boolean {
+  if (typeof kept !== "function" || typeof given !== "function") return false;
+  if (value === undefined) return true;
+  try {
+    const answers = [kept(value, key), given(value, key)];
+    // An async function is refused by the read that follows, and its rejection must not end the process.
+    for (const answer of answers) if (answer instanceof Promise) answer.catch(() => undefined);
+    return isSame(answers[0], answers[1]);
+  } catch {
+    return false;
+  }
 }
 
 /** A loader that needs no declaring: each call brings its own load function and options. */
@@ -71,12 +78,22 @@ export class GetOrSet {
 
   get(key: string, load: (context: LoadContext) => Answer<unknown>, options: Options): Promise<unknown> {
     const kept = this.#path.optionsOf(key);
-    const same = kept !== undefined && options !== null && haveSameOptions(kept, options);
+    const same = kept !== undefined && options !== null && this.#haveSameOptions(key, kept, options);
     return (same && this.#path.getIfHeld(key)) || this.#read(key, load, options, same ? kept : undefined);
   }
 
   invalidate(keys: string | readonly string[], options: WriteOptions): Promise<void> {
     return invalidateKeys(this.#parts.invalidator, GET_OR_SET, keys, options);
+  }
+
+  #haveSameOptions(key: string, kept: Options, given: Options): boolean {
+    let name: keyof Options;
+    for (name in given) {
+      if (isSame(kept[name], given[name])) continue;
+      if (!saySame(kept[name], given[name], this.#path.heldValueOf(key), key)) return false;
+    }
+    for (name in kept) if (given[name] === undefined && kept[name] !== undefined) return false;
+    return true;
   }
 
   /** A copy is known by the object of options that it was kept under, which `kept` is if they are the same. */

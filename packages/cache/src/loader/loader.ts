@@ -1,5 +1,5 @@
 import pMap from "p-map";
-import { check, checkName, checkOptions } from "../checks.ts";
+import { check, checkFunction, checkName, checkOptions } from "../checks.ts";
 import type { Clock } from "../clock.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
 import type { Duration } from "../duration.ts";
@@ -45,6 +45,7 @@ function originOf<Key extends string, Value>(clock: Clock, options: LoaderOption
   const name = sourceOfLoader(options.name);
   const limits = { name, timeoutMs: timeoutOf(options.timeout), clock };
   check(typeof load === "function", `${name} needs a \`load\` function`);
+  checkFunction(loadMany, "loadMany");
 
   return {
     name,

@@ -119,6 +119,11 @@ export class ReadPath<Value> {
     return this.#heldById.get(id)?.options;
   }
 
+  /** The value of a key's copy, which may be out of date. */
+  heldValueOf(id: string): Value | undefined {
+    return share(this.#heldById.get(id)?.copy.value);
+  }
+
   async read(id: string, recipe = this.#recipe): Promise<Reading<Value>> {
     const now = this.#clock.now();
     const reading = this.#readAlone(id, now, recipe);

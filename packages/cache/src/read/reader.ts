@@ -5,7 +5,7 @@ import type { ReadPath } from "./read-path.ts";
 /** What tables, loaders and attached clients ask of a read path. A disabled cache answers all of it from the origin. */
 export type Reader<Value> = Pick<
   ReadPath<Value>,
-  "name" | "policy" | "get" | "getIfHeld" | "optionsOf" | "read" | "readMany" | "warm"
+  "name" | "policy" | "get" | "getIfHeld" | "optionsOf" | "heldValueOf" | "read" | "readMany" | "warm"
 >;
 
 export interface Readers {

@@ -31,11 +31,17 @@ function exactNumber(text: string, { NumberValueImpl }: Sdk): unknown {
 }
 
 /** Imports the SDK when first called, so that loaders and most Redis hits never load it. */
-export function toDocument(item: Attributes): Eventually<Document> {
+export function withSdk<T>(work: (loaded: Sdk) => T): Eventually<T> {
   return andThen(sdk ?? import("@aws-sdk/util-dynamodb"), (loaded) => {
     sdk = loaded;
-    return loaded.unmarshall(withoutWriteIds(item), { wrapNumbers: (text) => exactNumber(text, loaded) as number });
+    return work(loaded);
   });
+}
+
+export function toDocument(item: Attributes): Eventually<Document> {
+  return withSdk((loaded) =>
+    loaded.unmarshall(withoutWriteIds(item), { wrapNumbers: (text) => exactNumber(text, loaded) as number }),
+  );
 }
 
 /** Throws `INVALID_ITEM` unless `value` is an item, or changes to one, that would be read back as it was written. */
@@ -73,7 +79,7 @@ function unfitIn(value: unknown, depth: number): string | undefined {
 }
 
 /** By its method, since each copy of the SDK has a class of its own. */
-function isNumberValue(value: object): value is { toAttributeValue(): AttributeValue } {
+export function isNumberValue(value: object): value is { toAttributeValue(): AttributeValue } {
   return "toAttributeValue" in value && typeof value.toAttributeValue === "function";
 }
 

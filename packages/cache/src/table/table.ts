@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
+import { check, checkFunction, checkName, checkOptions, type OptionNames } from "../checks.ts";
 import { sourceHash } from "../coherence/digests.ts";
 import { type Duration, positiveDuration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
@@ -123,6 +123,7 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
     const store = new Store(dynamo, name, keys);
     const filterRate = filterRateOf(options);
     check(!schema || schema["~standard"], "schema must be a Standard Schema, such as one from Zod, Valibot or ArkType");
+    checkFunction(invalidates, "invalidates");
     const lock = lockTimesFor(parts, options.lock);
     const indexes = indexesOf(sourceHash(sourceOfTable(name)), options.indexes);
     const read: Load = async (ids, scopeFor) =>
@@ -144,9 +145,9 @@ export class Table<Stored, Item, Name extends keyof Stored & string> extends Vie
       nameIn: nameInId,
       load,
       decode: (payload: string) =>
-        andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) =>
-          conform(schema, item, "read"),
-        ) as Eventually<Frozen<Item>>,
+        andThen(decodePlain(payload) ?? toDocument(decodeItem(payload)), (item) => conform(schema, item)) as Eventually<
+          Frozen<Item>
+        >,
     };
     super(
       readPaths.open(origin, {

@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import pMap from "p-map";
-import { check, checkOptions, type OptionNames } from "../checks.ts";
+import { check, checkFunction, checkOptions, type OptionNames } from "../checks.ts";
 import type { Invalidator } from "../coherence/invalidator.ts";
 import type { Attributes } from "../dynamo/ports.ts";
 import { asWriteError, UnstaleError, type Written } from "../errors.ts";
@@ -93,9 +93,7 @@ export class Writer<Stored, Item> {
   async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
     const { keys, tableName } = this.#parts.store;
     const { schema } = this.#rules;
-    const scope = currentLoad();
-    // A load may build on the item that this returns, and its own write could not be told from a later one.
-    if (scope) scope.storable = false;
+    noteSightOfItem();
     const attempt = await this.#write(key, options, async (current) => {
       const computed = typeof changes === "function";
       if (!computed && !current)
@@ -106,7 +104,7 @@ export class Writer<Stored, Item> {
       const merged = { ...Object.fromEntries(keys.names.map((name) => [name, key[name]])), ...current, ...given };
       if (keys.idOf(merged) !== keys.idOf(key))
         throw new UnstaleError("INVALID_ITEM", "an update cannot change the key");
-      if (schema) await bySchema.run(Object.fromEntries(fieldsOf(merged)), (item) => conform(schema, item, "written"));
+      if (schema) await bySchema.run(Object.fromEntries(fieldsOf(merged)), (item) => conform(schema, item, given));
       const changed = Object.entries(given).filter(([name]) => !keys.names.includes(name) && name !== WRITE_IDS);
       const remove = changed.filter(([, value]) => value === undefined).map(([name]) => name);
       const { listed } = byFunction;
@@ -119,13 +117,14 @@ export class Writer<Stored, Item> {
       return { kind: "update", set: toAttributes(Object.fromEntries(changed)), remove, restsOn, listed };
     });
     try {
-      return await conform(schema, await toDocument(attempt?.after as Attributes), "read");
+      return await conform(schema, await toDocument(attempt?.after as Attributes));
     } catch (error) {
       throw asWriteError(error, "yes");
     }
   }
 
   async delete(key: Document, options: ConditionalWriteOptions<Stored>): Promise<boolean> {
+    noteSightOfItem();
     const attempt = await this.#write(key, options, () => ({ kind: "delete" }));
     return attempt?.before !== undefined;
   }
@@ -139,7 +138,7 @@ export class Writer<Stored, Item> {
   async #prepare(item: unknown): Promise<Attributes> {
     checkDocument(item);
     this.checkedId(item);
-    await conform(this.#rules.schema, item, "written");
+    await conform(this.#rules.schema, item, item);
     return toAttributes(item);
   }
 
@@ -155,6 +154,8 @@ export class Writer<Stored, Item> {
   ): Promise<Commit["attempt"]> {
     const { id, guards } = await beforeWriting(async () => {
       checkOptions(options, CONDITIONAL_OPTIONS, "a write");
+      checkFunction(options.if, "if");
+      if (options.if) noteSightOfItem();
       const checked = { id: this.checkedId(key), guards: await this.#guardsOf(options) };
       await this.#parts.invalidator.prepare();
       return checked;
@@ -276,6 +277,12 @@ export class Writer<Stored, Item> {
     }
     if (written !== "yes" || error) throw asWriteError(error, written);
   }
+}
+
+/** A load may build on what a write shows it of the item, and that write could not be told from a later one. */
+function noteSightOfItem(): void {
+  const scope = currentLoad();
+  if (scope) scope.storable = false;
 }
 
 function restingOn(plan: Plan, { names }: { readonly names: Iterable<string> }): Plan {
