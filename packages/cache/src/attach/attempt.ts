@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import { failureOf } from "../dynamo/dynamo.ts";
 import { UnstaleError } from "../errors.ts";
 import { base64 } from "../table/keys.ts";
-import type { AuthScheme, Client, Context, Fields, HttpRequest, Reply, Send } from "./sdk.ts";
+import type { AuthScheme, Client, Context, Credentials, Fields, HttpRequest, Reply, Send } from "./sdk.ts";
 
 /** Those that belong to one body, and the one that would have a reply compressed. */
 const BODY_HEADERS = /^(content-length|x-amz-content-sha256|x-amz-target|accept-encoding)$/i;
@@ -20,10 +20,11 @@ function headerOf({ headers }: HttpRequest, name: string): string | undefined {
 }
 
 export function routeOf(request: HttpRequest): Route {
-  const { protocol, hostname, port = "", path } = request;
+  const { protocol, hostname, port = "", path, query = {} } = request;
   const [, accessKeyId, region] =
     /Credential=([^/]+)\/\d+\/([^/]+)/.exec(headerOf(request, "authorization") ?? "") ?? [];
-  return { endpoint: `${protocol}//${hostname}:${port}${path} ${headerOf(request, "host")} ${region}`, accessKeyId };
+  const url = `${protocol}//${hostname}:${port}${path}?${JSON.stringify(query)}`;
+  return { endpoint: `${url} ${headerOf(request, "host")} ${region}`, accessKeyId };
 }
 
 export function operationOf({ commandName }: Context): string | undefined {
@@ -54,6 +55,11 @@ export class Attempt {
     this.#config = config;
     this.#context = context;
     this.#send = send;
+  }
+
+  /** What the client signs with. Middleware may have signed the request again with others. */
+  get credentials(): Credentials | undefined {
+    return this.#context.__smithy_context?.selectedHttpAuthScheme?.identity;
   }
 
   /** In DynamoDB's JSON, where binary is base64. Throws if the body is anything else. */

@@ -1,3 +1,4 @@
+import { processWide } from "../process-wide.ts";
 import type { CallOptions, Command, Context, HttpRequest, Reply, RequestHandler, Send, Stack } from "./sdk.ts";
 
 // The cache stands behind a client's last middleware, where a request is final and a reply is still bytes. Whatever the
@@ -26,8 +27,11 @@ export function hookStack(stack: Stack, run: (call: Call) => Promise<unknown>): 
 
 type Answer = (options: CallOptions) => Promise<Reply>;
 
-const diverted = new WeakMap<HttpRequest, Answer>();
-const hookedHandlers = new WeakSet<RequestHandler>();
+/** Two copies of the library would otherwise hook each other's hooks without end. */
+const { diverted, hooks } = processWide("diversions.1", {
+  diverted: new WeakMap<HttpRequest, Answer>(),
+  hooks: new WeakSet<RequestHandler["handle"]>(),
+});
 
 /**
  * Has `answer` stand in for the handler when it is next given this request. Only a handler is told a call's abort
@@ -36,15 +40,16 @@ const hookedHandlers = new WeakSet<RequestHandler>();
 export function divert(handler: RequestHandler, request: HttpRequest, answer: Answer): void {
   // With two caches on one client, the second has its turn if the first sends the request on.
   if (!diverted.has(request)) diverted.set(request, answer);
-  if (!hookedHandlers.has(handler)) hookHandler(handler);
+  // Other code may have wrapped or replaced the hook, and would then hide the request from it.
+  if (!hooks.has(handler.handle)) hookHandler(handler);
 }
 
 function hookHandler(handler: RequestHandler): void {
   const { handle } = handler;
-  hookedHandlers.add(handler);
   handler.handle = (request, options) => {
     const answer = diverted.get(request);
     diverted.delete(request);
     return answer ? answer(options ?? {}) : handle.call(handler, request, options);
   };
+  hooks.add(handler.handle);
 }

@@ -67,7 +67,7 @@ async function readShare(
   const left = only ? share.Keys.filter((key) => !only.includes(key)) : [];
   const ids = share.Keys.filter((key) => !left.includes(key)).map((key) => keys.idOfItem(key));
   if (ids.length === 0 || new Set(ids).size < ids.length) return undefined;
-  const place = await places.of(table, attempt.request);
+  const place = await places.of(table, attempt);
   if (place === undefined) return undefined;
   const items = await table.items.read(attempt, place, ids);
   // An id holds no names, so a key with the wrong ones can find an entry.
@@ -122,7 +122,7 @@ const query: Read = async (attempt, { tables, places }) => {
   const input: QueryInput = attempt.input();
   const table = tables.at(input.TableName);
   if (!table || !isCacheableQuery(input) || !table.queries.admits(input)) return undefined;
-  const place = await places.of(table, attempt.request);
+  const place = await places.of(table, attempt);
   return place === undefined ? undefined : (await table.pages.read(attempt, place, [idOfQuery(input)]))[0];
 };
 

@@ -7,6 +7,7 @@ export interface HttpRequest {
   readonly hostname: string;
   readonly port?: number | undefined;
   readonly path: string;
+  readonly query?: object | undefined;
   readonly headers: Record<string, string>;
   readonly body?: unknown;
 }
@@ -30,8 +31,14 @@ export interface Context {
   };
 }
 
+export interface Credentials {
+  readonly accessKeyId: string;
+  readonly secretAccessKey: string;
+  readonly expiration?: Date;
+}
+
 export interface AuthScheme {
-  readonly identity: unknown;
+  readonly identity: Credentials;
   readonly httpAuthOption: { readonly signingProperties?: Fields };
   readonly signer: { sign(request: HttpRequest, identity: unknown, properties: Fields): Promise<HttpRequest> };
 }

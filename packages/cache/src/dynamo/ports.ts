@@ -1,6 +1,6 @@
 import type * as sdk from "@aws-sdk/client-dynamodb";
 import type { ChangeMessageVisibilityCommandInput, SendMessageCommandInput } from "@aws-sdk/client-sqs";
-import type { HttpRequest } from "../attach/sdk.ts";
+import type { Credentials, HttpRequest } from "../attach/sdk.ts";
 import { processWide } from "../process-wide.ts";
 
 export type Attributes = Record<string, sdk.AttributeValue>;
@@ -20,9 +20,7 @@ export type Output<Name extends Operation> = Awaited<
 export interface DynamoPort {
   send<Name extends Operation>(operation: Name, input: Input<Name>, signal: AbortSignal): Promise<Output<Name>>;
   /** The request that a read of this table would be, and the client's credentials. Nothing is sent. */
-  preview(
-    tableName: string,
-  ): Promise<{ request: HttpRequest; credentials: { accessKeyId: string; expiration?: Date } }>;
+  preview(tableName: string): Promise<{ request: HttpRequest; credentials: Credentials }>;
   close(): void;
 }
 

@@ -6,6 +6,7 @@ import type { Attributes } from "../dynamo/ports.ts";
 import type { Written } from "../errors.ts";
 import { WRITE_IDS } from "./attributes.ts";
 import { MAX_WRITE_MS, type TableAccess } from "./commit.ts";
+import { soleShareOf } from "./store.ts";
 import { descendsFrom, newWriteId, wasWrittenBy } from "./write-ids.ts";
 
 const BATCH_WRITE_ITEMS = 25;
@@ -39,7 +40,7 @@ export async function batchPut(
       const requests = pending.map((item) => ({ PutRequest: { Item: { ...item, [WRITE_IDS]: { S: writeId } } } }));
       try {
         const reply = await dynamo.attempt("BatchWriteItem", { RequestItems: { [store.tableName]: requests } });
-        const left = reply.UnprocessedItems?.[store.tableName] ?? [];
+        const left = soleShareOf(reply.UnprocessedItems) ?? [];
         touched ||= left.length < pending.length;
         return left.map(({ PutRequest }) => PutRequest?.Item as Attributes);
       } catch (error) {

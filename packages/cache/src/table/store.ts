@@ -12,6 +12,11 @@ interface Reader {
   call<Name extends "GetItem" | "BatchGetItem">(operation: Name, input: Input<Name>): Promise<Output<Name>>;
 }
 
+/** From the reply to a batch of one table. It may not name the table as the caller did, as when middleware renames it. */
+export function soleShareOf<Share>(byTable: Record<string, Share> = {}): Share | undefined {
+  return Object.values(byTable)[0];
+}
+
 /** Reads one table, always consistently: a refill must see the write that caused it. */
 export class Store {
   readonly tableName: string;
@@ -49,8 +54,8 @@ export class Store {
       const reply = await this.#reader.call("BatchGetItem", {
         RequestItems: { [this.tableName]: { Keys, ConsistentRead: true } },
       });
-      items.push(...(reply.Responses?.[this.tableName] ?? []));
-      return reply.UnprocessedKeys?.[this.tableName]?.Keys ?? [];
+      items.push(...(soleShareOf(reply.Responses) ?? []));
+      return soleShareOf(reply.UnprocessedKeys)?.Keys ?? [];
     });
     return items;
   }
