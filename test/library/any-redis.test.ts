@@ -42,7 +42,7 @@ const key = { id: "é" };
 const version = async (table) => (await table.get(key))?.v;
 
 async function containers(connect, tableOptions = {}) {
-  const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE });
+  const world = await createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, trust: "1m" });
   const container = async (caller) => world.container(caller, tableOptions, { redis: await connect() });
   const [a, b] = [await container("a"), await container("b")];
   const errors = () => [a, b].flatMap(({ cache }) => cache.events.filter(({ type }) => type === "error"));
@@ -178,6 +178,8 @@ describe("a replica's promotion", () => {
     );
     await watched.caughtUp();
     await watched.primary.stop();
+    // Any earlier, and a primary that the machine kept waiting would count as down.
+    await watched.sentinel.admin.call("SENTINEL", "SET", "main", "down-after-milliseconds", 500);
     await eventually(async () =>
       expect([await writeAndRead(a, b), await writeAndRead(b, a)]).toEqual(["redis", "redis"]),
     );

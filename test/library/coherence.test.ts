@@ -1,7 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { ANY_WRITE, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
+import { pass, whileTimePasses } from "./time.ts";
 import {
   allWaiting,
+  backgroundEnded,
   createWorld,
   eventually,
   freeze,
@@ -9,10 +11,12 @@ import {
   services,
   snapshot,
   useServices,
+  useStoppedTime,
   watch,
 } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const key = { id: "a" };
 const version = async (table) => (await table.get(key))?.v;
@@ -100,7 +104,7 @@ test("old flight: a read that starts after a write neither shares nor waits for 
   const slow = version(a);
   await gate.reached;
   await world.container("b").put({ ...key, v: 2 });
-  expect(await version(a)).toBe(2);
+  expect(await whileTimePasses(version(a))).toBe(2);
   gate.release();
   expect([await slow, await version(a)]).toEqual([1, 2]);
 });
@@ -111,7 +115,8 @@ test("late reply: an answer from Redis that a delete overtook does not enter mem
   await b.put({ ...key, v: 1 });
   await Promise.all([watch(b, key), watch(a, { id: "other" })]);
   // Only a container that reads without pause takes the watch that another has asked for.
-  for (const until = performance.now() + 300; performance.now() < until; ) await a.get({ id: "other" });
+  for (let reads = 0; reads < 30; reads++, pass(10)) await a.get({ id: "other" });
+  await backgroundEnded();
   const gate = services.bridge.hold({ caller: "a" }, "after");
   const slow = Promise.all([version(a), version(a)]);
   await gate.reached;
@@ -203,10 +208,12 @@ test("a read inside a load does not use memory", async () => {
 test("scripts that Redis forgets are sent again, and one that runs twice does no harm", async () => {
   const world = await createWorld();
   const [a, b] = [world.container("a", { maxWait: "1m" }), world.container("b")];
-  let runs = 0;
-  services.bridge.intercept(async ({ operation }) => {
+  const sent = new Set();
+  services.bridge.intercept(async ({ operation, body }) => {
     await services.redis.command("SCRIPT", "FLUSH");
-    return operation === "EVAL" && runs++ % 2 === 0 ? "drop-reply" : undefined;
+    const isRepeat = sent.has(String(body));
+    sent.add(String(body));
+    return operation === "EVAL" && !isRepeat ? "drop-reply" : undefined;
   });
   for (const v of [1, 2]) {
     await b.put({ ...key, v });

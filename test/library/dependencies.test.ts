@@ -1,8 +1,20 @@
 import { setImmediate } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { createControlledWorld, eventually, freeze, origin, services, useServices, watch } from "./world.ts";
+import { pass } from "./time.ts";
+import {
+  backgroundEnded,
+  createControlledWorld,
+  eventually,
+  freeze,
+  origin,
+  services,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 /** A container whose pages are built by `render` from the world's table. */
 function shop(world, caller, render, tableOptions = {}, loaderOptions = {}) {
@@ -167,6 +179,7 @@ describe("a value follows what its load read", () => {
     const world = await createControlledWorld();
     const render = (items) => items.getMany(Array.from({ length: 20 }, (_, i) => ({ id: `item-${i}` })));
     await shop(world, "a", render).pages.get("page");
+    await backgroundEnded();
     const { tier } = await shop(world, "b", render).pages.read("page");
     expect([tier, services.bridge.calls({ caller: "b" })]).toEqual(["redis", 1]);
   });
@@ -266,10 +279,14 @@ describe("loads that could never end", () => {
 
   test("a load that has timed out can read no more", async () => {
     const world = await createControlledWorld();
-    const late = Promise.withResolvers();
-    const render = (items, _) =>
-      new Promise((resolve) => setTimeout(resolve, 60)).then(() => late.resolve(items.get({ id: "a" })));
-    await expect(shop(world, "a", render, {}, { timeout: "20ms" }).pages.get("k")).rejects.toThrow("timeout");
+    const [slow, late] = [origin(), Promise.withResolvers()];
+    const render = (items, id) => slow.load(id).then(() => late.resolve(items.get({ id: "a" })));
+    const gate = slow.hold();
+    const loading = shop(world, "a", render, {}, { timeout: "20ms" }).pages.get("k");
+    await gate.reached;
+    pass(20);
+    await expect(loading).rejects.toThrow("timeout");
+    gate.release();
     await expect(late.promise).rejects.toThrow("has timed out");
   });
 });

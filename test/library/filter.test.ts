@@ -1,9 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { keyDigest, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
 import { Bitmap } from "../../packages/cache/src/read/bitmap.ts";
-import { createWorld, freeze, services, useServices } from "./world.ts";
+import { pass } from "./time.ts";
+import { backgroundEnded, createWorld, freeze, services, useServices, useStoppedTime } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const filtered = { stream: true, filter: true };
 const keys = (prefix, count) => Array.from({ length: count }, (_, i) => ({ id: `${prefix}-${i}` }));
@@ -34,6 +36,7 @@ test("a container that sees many absent keys refuses them with no round trip, an
   const { world, present, reader } = await built({ lease: "5s" });
   const b = reader();
   await b.getMany(keys("absent", 150));
+  await backgroundEnded();
   services.bridge.resetCounts();
   expect(await tiers(b, keys("more", 1000))).toEqual(new Set(["filter"]));
   expect(services.bridge.calls()).toBe(0);
@@ -146,6 +149,7 @@ describe("rebuilding", () => {
     const items = keys("large", 24).map((key) => ({ ...key, text: "x".repeat(350_000) }));
     await world.container("a").putMany(items);
     services.table.resetCounts();
+    services.table.intercept(() => void pass(10));
     const rebuild = (caller) => world.container(caller, filtered).rebuildFilter({ timeLimit: "1ms" });
     expect(await rebuild("first")).toMatchObject({ outcome: "paused" });
     const heal = services.table.fail("throttle", "Scan");

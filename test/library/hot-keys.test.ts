@@ -1,6 +1,7 @@
 import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
-import { allWaiting, createWorld, eventually, freeze, origin, services, useServices } from "./world.ts";
+import { pass, whileTimePasses } from "./time.ts";
+import { allWaiting, createWorld, eventually, freeze, origin, services, useServices, useStoppedTime } from "./world.ts";
 
 useServices();
 
@@ -8,11 +9,17 @@ async function fleet(size, rates, options = {}, cacheOptions = {}) {
   const world = await createWorld(cacheOptions);
   const caches = Array.from({ length: size }, (_, i) => world.cache(`c${i}`));
   const loaders = caches.map((cache) => cache.loader({ name: "r", load: rates.load, maxWait: "1m", ...options }));
-  const lifeInRedis = async (key) => services.redis.command("PTTL", (await world.entryKey(key, "loader/r")) ?? "none");
+  /** As PTTL, by the test's clock: -1 for no expiry, and -2 for no entry. */
+  async function lifeInRedis(key) {
+    const expiresAt = await services.redis.command("PEXPIRETIME", (await world.entryKey(key, "loader/r")) ?? "none");
+    return expiresAt < 0 ? expiresAt : expiresAt - Date.now();
+  }
   return { world, caches, loaders, lifeInRedis };
 }
 
 describe("one container loads while the others wait", () => {
+  useStoppedTime();
+
   test("20 containers with 50 callers each make one load", async () => {
     const rates = origin({ k: 1 });
     const { loaders } = await fleet(20, rates);
@@ -83,6 +90,8 @@ describe("one container loads while the others wait", () => {
 });
 
 describe("lives", () => {
+  useStoppedTime();
+
   test("entries filled together expire apart, and absence has its own life", async () => {
     const keys = Array.from({ length: 200 }, (_, i) => `k${i}`);
     const {
@@ -115,9 +124,10 @@ describe("lives", () => {
       lifeInRedis,
     } = await fleet(2, origin({ k: 1 }), { ttl: "600ms" }, { lease: "1h" });
     await a.get("k");
-    await eventually(async () => expect(await lifeInRedis("k")).toBeLessThan(300));
-    await b.get("k");
-    await eventually(async () => expect(await lifeInRedis("k")).toBe(-2));
+    pass(400);
+    expect((await b.read("k")).tier).toBe("redis");
+    pass(210);
+    expect(await lifeInRedis("k")).toBe(-2);
     expect((await b.read("k")).tier).toBe("origin");
   });
 
@@ -153,12 +163,16 @@ describe("lives", () => {
     } = await fleet(1, rates, { ttl: "1500ms", maxAge: "3s", extendOnRead: true });
     const loadsOf = (key) => rates.calls.filter((called) => called === key).length;
     await a.getMany(["hot", "cold", "absent"]);
-    await eventually(async () => {
-      await a.getMany(["hot", "absent"]);
-      expect([loadsOf("absent"), await lifeInRedis("cold")]).toEqual([2, -2]);
-    });
-    expect(loadsOf("hot")).toBe(1);
-    await eventually(async () => expect([await a.get("hot"), loadsOf("hot")]).toEqual([1, 2]));
+    async function readFor(ms) {
+      for (let left = ms; left > 0; left -= 100) {
+        pass(100);
+        await a.getMany(["hot", "absent"]);
+      }
+    }
+    await readFor(1600);
+    expect([loadsOf("hot"), loadsOf("absent"), await lifeInRedis("cold")]).toEqual([1, 2, -2]);
+    await readFor(1500);
+    expect(loadsOf("hot")).toBe(2);
   });
 
   test("past its soft life an entry is served at once while one caller refreshes it", async () => {
@@ -196,6 +210,8 @@ describe("lives", () => {
 });
 
 describe("loads", () => {
+  useStoppedTime();
+
   test("warm fills Redis in steps of a tenth of its rate", async () => {
     const {
       loaders: [a, b],
@@ -212,22 +228,9 @@ describe("loads", () => {
       loaders: [a],
     } = await fleet(1, origin({ k: 1 }), { loadBudget: 10 });
     await a.get("k");
-    const misses = Promise.all([..."abcdefghijlmn"].map((key) => a.get(key)));
+    const misses = Promise.all(Array.from({ length: 50 }, (_, i) => a.get(`miss${i}`)));
     await expect(misses).rejects.toMatchObject({ code: "OVERLOADED" });
     expect(await a.get("k")).toBe(1);
-  });
-
-  test.concurrent.for([
-    [10, 13],
-    [1000, 1010],
-  ])("with a budget of %i, a getMany that misses %i keys is paced", async ([loadBudget, count], { expect }) => {
-    const cache = createCache({ ...services.optionsFor("paced"), namespace: `paced-${count}`, redisTimeout: "10s" });
-    const keys = Array.from({ length: count }, (_, i) => `k${i}`);
-    const startedAt = performance.now();
-    const values = await cache.loader({ name: "n", load: (key) => key, loadBudget }).getMany(keys);
-    await cache.close();
-    expect(values).toEqual(keys);
-    expect(performance.now() - startedAt).toBeGreaterThan(900);
   });
 
   test("loadMany answers with a list or a map, and a short list is refused", async () => {
@@ -248,10 +251,23 @@ describe("loads", () => {
     const {
       loaders: [a],
     } = await fleet(1, { load }, { timeout: "20ms" });
-    await expect(a.get("k")).rejects.toMatchObject({
+    await expect(whileTimePasses(a.get("k"))).rejects.toMatchObject({
       code: "UNAVAILABLE",
       message: expect.stringContaining("timeout"),
     });
     expect(signal.aborted).toBe(true);
   });
+});
+
+test.concurrent.for([
+  [10, 13],
+  [1000, 1010],
+])("with a budget of %i, a getMany that misses %i keys is paced", async ([loadBudget, count], { expect }) => {
+  const cache = createCache({ ...services.optionsFor("paced"), namespace: `paced-${count}`, redisTimeout: "10s" });
+  const keys = Array.from({ length: count }, (_, i) => `k${i}`);
+  const startedAt = performance.now();
+  const values = await cache.loader({ name: "n", load: (key) => key, loadBudget }).getMany(keys);
+  await cache.close();
+  expect(values).toEqual(keys);
+  expect(performance.now() - startedAt).toBeGreaterThan(900);
 });

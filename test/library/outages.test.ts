@@ -1,7 +1,18 @@
 import { describe, expect, test } from "vitest";
-import { createWorld, eventually, freeze, services, useServices, watch } from "./world.ts";
+import { pass, whileTimePasses } from "./time.ts";
+import {
+  backgroundEnded,
+  createWorld,
+  eventually,
+  freeze,
+  services,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const key = { id: "a" };
 const version = async (table) => (await table.get(key))?.v;
@@ -22,7 +33,7 @@ describe("without Redis", () => {
       await world.outside.put({ ...key, v: 1 });
       const a = world.container("a");
       services.bridge.fail(fault);
-      expect(await a.read(key)).toMatchObject({ value: { v: 1 }, tier: "origin" });
+      expect(await whileTimePasses(a.read(key))).toMatchObject({ value: { v: 1 }, tier: "origin" });
       expect(a.cache.events).toContainEqual({ type: "breaker", open: true });
       const errors = () => a.cache.events.filter(({ type }) => type === "error").length;
       // Had the next read asked Redis, it would have waited for one more error.
@@ -32,6 +43,7 @@ describe("without Redis", () => {
       expect(await a.get({ id: "next" })).toBeUndefined();
       expect(errors()).toBe(before);
       services.bridge.heal();
+      pass(1000);
       await comesFromMemory(a);
     },
   );
@@ -75,6 +87,7 @@ describe("without Redis", () => {
   test("a stale socket does not open the breaker", async () => {
     const a = (await createWorld()).container("a");
     await Promise.all([..."xyz"].map((id) => a.get({ id })));
+    await backgroundEnded();
     services.bridge.fail("reset", {}, { times: 1 });
     await a.get(key);
     expect(a.cache.events.map(({ type }) => type)).not.toContain("breaker");
@@ -144,7 +157,7 @@ describe("the outbox", () => {
     await world.outside.put({ ...key, v: 1 });
     await version(reader);
     services.bridge.fail("hang");
-    await writer.put({ ...key, v: 2 });
+    await whileTimePasses(writer.put({ ...key, v: 2 }));
     services.heal();
     expect(await version(reader)).toBe(2);
   });
@@ -176,7 +189,7 @@ describe("without the table", () => {
     for (const fault of ["throttle", "hang"]) {
       const heal = services.table.fail(fault);
       expect(await version(b)).toBe(1);
-      await expect(b.get({ id: fault })).rejects.toMatchObject({ code: "UNAVAILABLE" });
+      await expect(whileTimePasses(b.get({ id: fault }))).rejects.toMatchObject({ code: "UNAVAILABLE" });
       heal();
     }
   });

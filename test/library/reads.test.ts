@@ -4,9 +4,10 @@ import * as fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { lossy } from "./lossy.ts";
-import { createWorld, freeze, services, useServices, watch } from "./world.ts";
+import { backgroundEnded, createWorld, freeze, services, useServices, useStoppedTime, watch } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const tiers = (readings) => readings.map(({ tier }) => tier);
 
@@ -17,6 +18,7 @@ describe("tiers", () => {
     const [a, b] = [world.container("a"), world.container("b")];
     await Promise.all([watch(a, { id: "warm-a" }), b.get({ id: "warm-b" })]);
     const cost = async (table) => {
+      await backgroundEnded();
       services.bridge.resetCounts();
       const { value, tier } = await table.read({ id: "a" });
       expect(value).toEqual({ id: "a", price: 1 });
@@ -36,6 +38,7 @@ describe("tiers", () => {
     await world.outside.put({ id: "a" });
     const a = world.container("a");
     const first = await a.get({ id: "a" });
+    await backgroundEnded();
     freeze(1000);
     services.bridge.resetCounts();
     const again = await a.read({ id: "a" });
@@ -56,6 +59,7 @@ describe("tiers", () => {
     expect(readings.map(({ value }) => value?.id)).toEqual(["d", "a", "b", undefined, "c", "d"]);
     expect(tiers(readings)).toEqual(["origin", "memory", "redis", "origin", "origin", "origin"]);
     expect([services.table.calls(), world.keysRead()]).toEqual([1, 3]);
+    await backgroundEnded();
     services.bridge.resetCounts();
     await world.container("c").getMany(keys);
     expect(services.bridge.calls()).toBe(1);

@@ -54,10 +54,7 @@ export async function startReplicated() {
 
 export async function startSentinel() {
   const pair = await startReplicated();
-  const sentinel = await startServer(
-    [`sentinel monitor main ${host} ${pair.primary.port} 1`, "sentinel down-after-milliseconds main 500"],
-    "--sentinel",
-  );
+  const sentinel = await startServer([`sentinel monitor main ${host} ${pair.primary.port} 1`], "--sentinel");
   return { ...pair, sentinel };
 }
 

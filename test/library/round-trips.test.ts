@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { key, keys } from "./one-key.ts";
 import {
+  backgroundEnded,
   createControlledWorld,
   createWorld,
   eventually,
@@ -8,10 +9,12 @@ import {
   origin,
   services,
   useServices,
+  useStoppedTime,
   watch,
 } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const scriptsRun = ({ cache }) => cache.events.filter(({ type }) => type === "redis").length;
 
@@ -22,6 +25,7 @@ describe("a lease that would be over by the next read", () => {
     const reader = world.container("reader");
     await world.outside.put({ ...key, v: 1 });
     await watch(reader, key);
+    await backgroundEnded();
     freeze(50_000);
     return { world, reader };
   }
@@ -64,6 +68,7 @@ describe("a lease that would be over by the next read", () => {
     const { reader } = await nearTheEnd();
     services.bridge.fail("error", {}, { times: 1 });
     await reader.get(key);
+    await backgroundEnded();
     freeze(11_000);
     expect(await reader.read(key)).toMatchObject({ tier: "memory", roundTrip: true });
     expect(reader.cache.events.filter(({ type }) => type === "error" || type === "breaker")).toEqual([]);

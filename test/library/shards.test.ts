@@ -1,10 +1,15 @@
-import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
+import { hash } from "node:crypto";
 import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
-import { createControlledWorld, eventually, services, useServices, watch } from "./world.ts";
+import { pass } from "./time.ts";
+import { backgroundEnded, byId, createControlledWorld, services, useServices, useStoppedTime, watch } from "./world.ts";
 
 useServices({ shards: 3 });
+useStoppedTime();
+
+/** A key's owner follows from its table's name, so a test gets the same name in every run. */
+const shardedWorld = (options = {}) =>
+  createControlledWorld(options, { ...byId, name: hash("sha1", expect.getState().currentTestName) });
 
 const keys = (prefix, count) => Array.from({ length: count }, (_, i) => ({ id: `${prefix}-${i}` }));
 const items = (count, v) => keys("item", count).map((key) => ({ ...key, v }));
@@ -14,7 +19,7 @@ const redisFor = (caller, ...numbers) =>
   numbers.map((n) => ({ url: services.shards[n].bridge.url, token: services.shards[n].bridge.tokenFor(caller) }));
 
 test("keys are spread over the shards, and a batch asks them all at once", async () => {
-  const world = await createControlledWorld();
+  const world = await shardedWorld();
   await world.container("a").putMany(items(90, 1));
   await world.container("a").getMany(keys("item", 90));
   for (const { redis } of services.shards) {
@@ -28,7 +33,7 @@ test("keys are spread over the shards, and a batch asks them all at once", async
 });
 
 test("watched copies from every shard follow writes, tags and clears, under the lease of one", async () => {
-  const world = await createControlledWorld({ lease: "150ms" });
+  const world = await shardedWorld({ lease: "150ms" });
   const [writer, reader] = [world.container("writer"), world.container("reader", { tags: ["t"] })];
   const behindItsBack = (v) => Promise.all(items(9, v).map(world.outside.put));
   const writes = [
@@ -44,7 +49,7 @@ test("watched copies from every shard follow writes, tags and clears, under the 
 });
 
 test("a write of a key that nobody watches tells only its owner", async () => {
-  const writer = (await createControlledWorld({ trust: "1m" })).container("writer");
+  const writer = (await shardedWorld({ trust: "1m" })).container("writer");
   await writer.putMany(items(30, 1));
   const calls = () => services.shards.reduce((sum, { bridge }) => sum + bridge.calls({ caller: "writer" }), 0);
   const before = calls();
@@ -53,7 +58,7 @@ test("a write of a key that nobody watches tells only its owner", async () => {
 });
 
 test("a value follows what it read at other shards, and is a hit in two round trips", async () => {
-  const world = await createControlledWorld();
+  const world = await shardedWorld({ trust: "1m" });
   const sum = (caller) => {
     const table = world.container(caller);
     const load = async () => (await table.getMany(keys("item", 12))).reduce((total, item) => total + (item?.v ?? 0), 0);
@@ -65,16 +70,13 @@ test("a value follows what it read at other shards, and is a hit in two round tr
     await world.container("writer").put(item);
     expect([await far.get("all"), await near.get("all")]).toEqual([i + 1, i + 1]);
   }
-  // A container that happens to find trust old renews it too.
-  await eventually(async () => {
-    const caller = `cold-${randomUUID().slice(0, 8)}`;
-    expect((await sum(caller).read("all")).tier).toBe("redis");
-    expect(services.shards.map(({ bridge }) => bridge.calls({ caller }))).toEqual([1, 1, 1]);
-  });
+  await backgroundEnded();
+  expect((await sum("cold").read("all")).tier).toBe("redis");
+  expect(services.shards.map(({ bridge }) => bridge.calls({ caller: "cold" }))).toEqual([1, 1, 1]);
 });
 
 test("the filter, locks and limits work, and the filter takes one scan", async () => {
-  const world = await createControlledWorld();
+  const world = await shardedWorld();
   const [a, b] = ["a", "b"].map((caller) => world.container(caller, { stream: true, filter: true }));
   await a.putMany(items(60, 1));
   services.table.resetCounts();
@@ -92,7 +94,7 @@ test("the filter, locks and limits work, and the filter takes one scan", async (
 });
 
 test.each([0, 1, 2])("shard %i being down costs its share of the hits, and fails no request", async (down) => {
-  const world = await createControlledWorld({ trust: "300ms" });
+  const world = await shardedWorld({ trust: "300ms" });
   const [writer, reader] = [world.container("writer"), world.container("reader")];
   await writer.putMany(items(60, 1));
   for (const key of keys("item", 6)) await watch(reader, key);
@@ -119,7 +121,7 @@ describe("containers that disagree on the shards never read stale, and cache aga
     ["one is replaced", [0, 1], [0, 2]],
     ["the only one is replaced", [0], [1]],
   ])("when %s", async (_, oldList, newList) => {
-    const world = await createControlledWorld({ trust: "150ms" });
+    const world = await shardedWorld({ trust: "150ms" });
     const [old, fresh] = [
       ["old", oldList],
       ["fresh", newList],
@@ -127,7 +129,7 @@ describe("containers that disagree on the shards never read stale, and cache aga
     await old.putMany(items(6, 0));
     for (let v = 1; v <= 3; v++) {
       const [reader, writer] = v % 2 ? [old, fresh] : [fresh, old];
-      for (const key of keys("item", 6)) await eventually(() => watch(reader, key));
+      for (const key of keys("item", 6)) await watch(reader, key);
       await writer.putMany(items(6, v));
       expect(await versions(reader, 6)).toEqual(new Set([v]));
     }
@@ -148,23 +150,28 @@ describe("the hot set", () => {
     const warm = keys("item-warm", 6);
     await table.getMany(warm);
     for (let round = 0; round < 6; round++) {
-      await sleep(60);
+      pass(60);
       await table.getMany(warm);
     }
+    await backgroundEnded();
     return table;
   }
 
+  let misses = 0;
+
   async function hotWorld() {
-    const world = await createControlledWorld();
+    misses = 0;
+    const world = await shardedWorld({ trust: "1m" });
     await world.container("writer").putMany(items(30, 1));
-    const fleet = await Promise.all([..."abcde"].map((caller) => busy(world, caller)));
+    const fleet = [];
+    for (const caller of "abcde") fleet.push(await busy(world, caller));
     for (const table of fleet) await table.getMany(keys("item", 30));
     return { world, fleet };
   }
 
   /** Each shard's replies must list the hot entries, and then bring them. */
   async function missAFewTimes(table) {
-    for (let i = 0; i < 3; i++) await table.getMany(keys(`miss${Math.random()}`, 20));
+    for (let i = 0; i < 3; i++) await table.getMany(keys(`miss${misses++}`, 20));
   }
 
   test("reaches a busy container before it asks, and is then kept right like any copy", async () => {
@@ -193,7 +200,7 @@ describe("the hot set", () => {
     const quiet = world.container("quiet", {}, { lease: "1ms" });
     const other = world.cache("other", { lease: "300ms" });
     const words = other.loader({ name: "words", load: (id) => id });
-    for (const until = performance.now() + 400; performance.now() < until; ) await words.get(String(Math.random()));
+    for (let i = 0; i < 20; i++, pass(20)) await words.get(String(i));
     const full = await busy(world, "full", { memory: { maxBytes: 20_000 } });
     const crowded = await busy(world, "crowded", { memory: { maxItems: 6 } });
     await Promise.all([quiet, full, crowded].map(missAFewTimes));

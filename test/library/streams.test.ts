@@ -4,7 +4,7 @@ import {
   SendMessageCommand,
   StartMessageMoveTaskCommand,
 } from "@aws-sdk/client-sqs";
-import { afterEach, describe, expect, onTestFinished, test } from "vitest";
+import { beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { queueArn } from "../../packages/local/src/aws.ts";
 import { byId, createWorld, eventually, freeze, origin, services, snapshot, useServices } from "./world.ts";
 
@@ -14,7 +14,7 @@ const key = { id: "a" };
 const version = async (table) => (await table.get(key))?.v;
 const retryQueueUrl = () => services.env.UNSTALE_RETRY_QUEUE_URL;
 
-afterEach(async () => {
+beforeEach(async () => {
   for (const QueueUrl of [retryQueueUrl(), services.deadLetterQueueUrl])
     await services.sqs.send(new PurgeQueueCommand({ QueueUrl }));
 });
@@ -77,14 +77,14 @@ describe("the stream", () => {
     expect(await reader.get(item)).toEqual(item);
   });
 
-  test("1,000 records are five Redis calls and one message", async () => {
+  test("1,000 records are two Redis calls and one message", async () => {
     const { world, stream, container } = await streamed({ retryQueueUrl: retryQueueUrl() });
     stream.paused = true;
     await container("writer").putMany(Array.from({ length: 1000 }, (_, i) => ({ id: `item-${i}` })));
     stream.paused = false;
     await stream.drain();
     expect((await records(world)).length).toBe(1000);
-    expect([services.bridge.calls({ caller: "handlers" }), services.queue.calls("SendMessage")]).toEqual([5, 1]);
+    expect([services.bridge.calls({ caller: "handlers" }), services.queue.calls("SendMessage")]).toEqual([2, 1]);
   });
 
   test("a batch fails if its second invalidation cannot be queued", async () => {

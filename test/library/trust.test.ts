@@ -1,19 +1,31 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
+import { systemRuntime } from "../../packages/cache/src/runtime.ts";
 import { control, key, keys, version, waited } from "./one-key.ts";
-import { createControlledWorld, createWorld, eventually, freeze, services, useServices, watch } from "./world.ts";
+import { pass, whileTimePasses } from "./time.ts";
+import {
+  backgroundEnded,
+  createControlledWorld,
+  createWorld,
+  eventually,
+  freeze,
+  services,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 describe("trust", () => {
   test("after a pause a hit asks Redis and the control table at once, and nothing more", async () => {
     const world = await createControlledWorld({ trust: "200ms" });
     const reader = world.container("reader");
-    await eventually(async () => expect((await reader.read(key)).tier).toBe("memory"));
-    await eventually(async () => expect(await world.redisKeys("trust")).toEqual([]));
-    // The reader's own look at the control item may outlast the trust that Redis holds.
-    await sleep(250);
+    await reader.get(key);
+    await backgroundEnded();
+    pass(250);
+    expect(await world.redisKeys("trust")).toEqual([]);
     services.bridge.resetCounts();
     const [lookup, look] = [services.bridge.hold(), services.table.hold(control())];
     const reading = reader.read(key);
@@ -26,20 +38,30 @@ describe("trust", () => {
     const world = await createControlledWorld({ trust: "200ms" });
     const writer = world.container("writer");
     await writer.put(key);
-    await eventually(async () => expect(await world.redisKeys("trust")).toEqual([]));
+    pass(250);
+    expect(await world.redisKeys("trust")).toEqual([]);
     expect(await waited(writer, () => writer.put(key))).toBe(false);
   });
 
   test("the cache goes on answering while DynamoDB takes a second", async () => {
     const world = await createControlledWorld();
-    const reader = world.container("reader");
+    const { dynamo } = services.optionsFor("reader");
+    const reader = world.container("reader", {}, { dynamo });
     await watch(reader, key);
-    services.table.latencyMs = 1000;
+    const send = dynamo.send.bind(dynamo);
+    const replies = [];
+    dynamo.send = (...call) => {
+      const reply = send(...call);
+      replies.push(reply);
+      return new Promise((resolve) => systemRuntime.after(1000, () => resolve(reply)));
+    };
     const tiers = new Set();
-    for (const until = performance.now() + 4500; performance.now() < until; await new Promise(setImmediate)) {
+    for (let ms = 0; ms < 4500; ms += 20, pass(20)) {
       tiers.add((await reader.read(key)).tier);
+      await Promise.all(replies);
     }
-    services.table.latencyMs = 0;
+    dynamo.send = send;
+    pass(1000);
     expect(tiers).toEqual(new Set(["memory"]));
   });
 
@@ -90,7 +112,7 @@ describe("outages", () => {
     const reader = world.container("reader");
     await watch(reader, key);
     services.bridge.fail("hang");
-    await reader.get({ id: "fails" });
+    await whileTimePasses(reader.get({ id: "fails" }));
     await lapsed(world);
     // With these, either of the two would outlast the test.
     const writer = world.container("new", {}, { trust: "10m", redisTimeout: "10m" });

@@ -1,9 +1,22 @@
+import { setImmediate } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
-import { systemRuntime } from "../../packages/cache/src/runtime.ts";
 import { key, keys, version, waited } from "./one-key.ts";
-import { createControlledWorld, createWorld, freeze, origin, services, snapshot, useServices, watch } from "./world.ts";
+import { pass } from "./time.ts";
+import {
+  backgroundEnded,
+  createControlledWorld,
+  createWorld,
+  freeze,
+  origin,
+  services,
+  snapshot,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 describe("a write waits only for a key that is watched", () => {
   test("not for a new key, nor for one that was read once or twice, whatever else is hot", async () => {
@@ -58,9 +71,13 @@ describe("a write waits only for a key that is watched", () => {
     await writer.put(key, { wait: false });
     freeze(63_000);
     await writer.put(key, { wait: false });
-    const timers = vi.spyOn(systemRuntime, "after").mockImplementationOnce(() => () => {});
-    writer.cache.settled();
-    expect(timers.mock.calls[0][0]).toBeGreaterThan(110_000);
+    const ended = vi.fn();
+    const settling = writer.cache.settled().then(ended);
+    pass(110_000);
+    await setImmediate();
+    expect(ended).not.toHaveBeenCalled();
+    pass(11_000);
+    await settling;
     expect(writer.cache.events).toContainEqual({ type: "settings-mismatch", leaseMs: 120_000, trustMs: 2000 });
   });
 
@@ -104,6 +121,7 @@ describe("a write waits only for a key that is watched", () => {
     const [writer, reader] = [world.container("writer"), world.container("reader")];
     await watch(reader, key);
     await writer.invalidate(keys("unread", 20_000));
+    await backgroundEnded();
     freeze(100);
     services.bridge.resetCounts();
     await reader.get(key);
@@ -176,6 +194,7 @@ test("reads of many watched keys that find the lease over share one renewal", as
   const many = keys("k", 20);
   await Promise.all(many.map(world.outside.put));
   for (const one of many) await watch(table, one);
+  await backgroundEnded();
   freeze(61_000);
   services.bridge.resetCounts();
   const readings = await Promise.all(many.map((one) => table.read(one)));

@@ -2,23 +2,62 @@ import { randomUUID } from "node:crypto";
 import { DeleteCommand, DynamoDBDocumentClient, GetCommand, PutCommand } from "@aws-sdk/lib-dynamodb";
 import { type CacheOptions, createCache } from "unstale";
 import { type Services, startServices } from "unstale/local";
-import { afterAll, afterEach, beforeAll, onTestFinished, vi } from "vitest";
+import { afterAll, afterEach, beforeAll, beforeEach, onTestFinished, vi } from "vitest";
 import { keyDigest, sourceHash } from "../../packages/cache/src/coherence/digests.ts";
+import { Shard } from "../../packages/cache/src/coherence/shard.ts";
+import { Trust } from "../../packages/cache/src/coherence/trust.ts";
+import { pass, stopTime, whileTimePasses } from "./time.ts";
 
 export let services: Services;
+
+const PATIENCE_MS = 20_000;
+
+const inBackground = new Set<Promise<unknown>>();
+
+function followCalls(owner, method: string, isInBackground: (...args) => boolean) {
+  const original = owner[method];
+  owner[method] = function (...args) {
+    const work = original.apply(this, args);
+    if (!isInBackground(...args)) return work;
+    const forget = () => inBackground.delete(work);
+    inBackground.add(work);
+    work.then(forget, forget);
+    return work;
+  };
+}
+followCalls(Trust.prototype, "renew", () => true);
+followCalls(Shard.prototype, "ask", (_script, call) => call?.inBackground);
+
+/** Waits for the calls that no read waits for, which a count or a gate may catch: probes and all kinds of renewal. */
+export async function backgroundEnded() {
+  while (inBackground.size > 0) await Promise.allSettled(inBackground);
+}
 
 /** Starts the services for the calling test file. */
 export function useServices(options = {}) {
   beforeAll(async () => {
     services = await startServices(options);
   });
-  afterEach(async () => {
+  // By now the last test's caches are closed, so nothing of theirs is counted in this one.
+  beforeEach(async () => {
+    await backgroundEnded();
+    await services.redis.fill(false);
+    for (const endpoint of [...services.shards.map(({ bridge }) => bridge), services.table, services.queue])
+      endpoint.resetCounts();
+  });
+  afterEach(() => {
     vi.restoreAllMocks();
     services.heal();
-    await services.redis.fill(false);
-    for (const endpoint of [services.bridge, services.table, services.queue]) endpoint.resetCounts();
   });
   afterAll(() => services.stop());
+}
+
+/** Runs each test of the calling file or `describe` on the clock of time.ts. It comes after `useServices`. */
+export function useStoppedTime() {
+  beforeEach(async () => {
+    await stopTime(services.shards.map(({ redis }) => redis));
+    onTestFinished(() => whileTimePasses(backgroundEnded()));
+  });
 }
 
 export const byId = { fields: { id: "string" }, primaryIndex: { hashKey: "id" } } as const;
@@ -32,8 +71,9 @@ export async function createWorld(shared: CacheOptions = {}, definition = byId) 
 
   function cache(caller: string, options: CacheOptions = {}) {
     const events = [];
+    const connections = services.optionsFor(caller);
     const made = createCache({
-      ...services.optionsFor(caller),
+      ...connections,
       namespace,
       controlTable: false,
       retryQueueUrl: false,
@@ -44,7 +84,12 @@ export async function createWorld(shared: CacheOptions = {}, definition = byId) 
       ...shared,
       ...options,
     });
-    onTestFinished(() => made.close());
+    onTestFinished(() => {
+      // A timer that records a lapse outlives `close`, and would run into the next test's gates.
+      const refusal = Object.assign(new Error("the test is over"), { $metadata: { httpStatusCode: 400 } });
+      connections.dynamo.send = () => Promise.reject(refusal);
+      return made.close();
+    });
     return Object.assign(made, { events });
   }
 
@@ -80,7 +125,7 @@ export function createControlledWorld(shared: CacheOptions = {}, definition = by
 
 /** Reads a key until this container answers it with no round trip, and returns its value. */
 export async function watch(view, key) {
-  for (let reads = 0; reads < 2000; reads++) {
+  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; pass(5)) {
     const { value, roundTrip } = await view.read(key);
     if (!roundTrip) return value;
   }
@@ -89,9 +134,11 @@ export async function watch(view, key) {
 
 /** Returns the function that takes these keys of Redis back to this moment, as a failover to a lagging replica does. */
 export async function snapshot(redis, pattern) {
+  await backgroundEnded();
   const keys = () => redis.command("KEYS", pattern);
   const saved = await Promise.all((await keys()).map(async (key) => [key, await redis.commandBytes("DUMP", [key])]));
   return async () => {
+    await backgroundEnded();
     await redis.command("DEL", "none", ...(await keys()));
     for (const [key, dump] of saved)
       if (dump) await redis.command("RESTORE", key, key.endsWith(":trust") ? 1 : 0, dump);
@@ -133,9 +180,18 @@ export function origin(initial = {}) {
 /** Resolves once each of these caches has found a key claimed by another. */
 export function allWaiting(caches) {
   return vi.waitUntil(() => caches.every(({ events }) => events.some(({ type }) => type === "claim-wait")), {
-    timeout: 20_000,
+    timeout: PATIENCE_MS,
     interval: 5,
   });
 }
 
-export const eventually = (assertion) => vi.waitFor(assertion, { timeout: 20_000, interval: 20 });
+/** Tries until `assertion` holds. A stopped clock moves between the tries, and not during one. */
+export function eventually(assertion) {
+  const interval = 20;
+  let tries = 0;
+  const attempt = () => {
+    if (tries++ > 0) pass(interval);
+    return assertion();
+  };
+  return vi.waitFor(attempt, { timeout: PATIENCE_MS, interval });
+}

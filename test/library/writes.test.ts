@@ -2,9 +2,11 @@ import { DynamoDBDocumentClient, NumberValue, UpdateCommand } from "@aws-sdk/lib
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
 import { lossy } from "./lossy.ts";
-import { createWorld, services, useServices } from "./world.ts";
+import { pass } from "./time.ts";
+import { createWorld, services, useServices, useStoppedTime } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 const key = { id: "a" };
 const increment = (current) => ({ count: (current?.count ?? 0) + 1 });
@@ -290,7 +292,10 @@ test("a write that may still land is never reported as not written", async () =>
   await a.put(key);
   const gate = services.table.hold("UpdateItem");
   const decisions = [increment, () => a.update({ id: "none" }, {})];
-  await expect(a.update(key, (current) => decisions.shift()(current))).rejects.toMatchObject({ written: "unknown" });
+  const updating = a.update(key, (current) => decisions.shift()(current));
+  await gate.reached;
+  pass(300);
+  await expect(updating).rejects.toMatchObject({ written: "unknown" });
   gate.release();
 });
 

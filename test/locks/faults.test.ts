@@ -1,8 +1,10 @@
 import { describe, expect, test, vi } from "vitest";
-import { freeze, services, useServices } from "../library/world.ts";
+import { pass } from "../library/time.ts";
+import { freeze, services, useServices, useStoppedTime } from "../library/world.ts";
 import { aborted, holding, lockWorld, patient, script } from "./holders.ts";
 
 useServices();
+useStoppedTime();
 
 const key = { id: "a" };
 const lost = { code: "LOCK_LOST" };
@@ -165,8 +167,12 @@ test("an acquire that arrives after its owner gave up takes nothing", async () =
   const a = world.cache("a", { redisTimeout: "300ms" });
   const request = services.bridge.hold(script("a", "acquire"));
   const released = services.bridge.hold(script("a", "release"), "after");
-  await expect(a.withLock("k", patient, numberOf)).rejects.toMatchObject({ code: "REDIS_UNAVAILABLE" });
+  const locking = a.withLock("k", patient, numberOf);
+  await request.reached;
+  pass(301);
   await released.reached;
+  released.release();
+  await expect(locking).rejects.toMatchObject({ code: "REDIS_UNAVAILABLE" });
   const reply = services.bridge.hold(script("a", "acquire"), "after");
   request.release();
   await reply.reached;

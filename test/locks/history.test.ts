@@ -2,10 +2,11 @@ import { hash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { UnstaleError } from "unstale";
 import { expect, test } from "vitest";
-import { services, useServices } from "../library/world.ts";
+import { services, useServices, useStoppedTime } from "../library/world.ts";
 import { lockWorld, patient } from "./holders.ts";
 
 useServices();
+useStoppedTime();
 
 const CONTAINERS = 4;
 const ROUNDS = 4;

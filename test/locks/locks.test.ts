@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { Scope } from "../../packages/cache/src/locks/scope.ts";
-import { eventually, freeze, services, useServices } from "../library/world.ts";
+import { pass } from "../library/time.ts";
+import { eventually, freeze, services, useServices, useStoppedTime } from "../library/world.ts";
 import { holding, lockWorld, patient, script } from "./holders.ts";
 
 useServices();
+useStoppedTime();
 
 test("a nested call needs no Promise.withResolvers, which Node 20 lacks", async () => {
   const scope = new Scope({}, "write", async () => {});
@@ -144,7 +146,8 @@ test("a lock is renewed past its ttl, through a failed renewal, and nothing runs
   expect(await world.cache("b").tryLock("k", { wait: "1400ms" }, nothing)).toEqual({ acquired: false });
   expect(await holder.finish("done")).toBe("done");
   services.bridge.resetCounts();
-  await sleep(550);
+  pass(550);
+  await sleep(50);
   expect(services.bridge.calls()).toBe(0);
   expect(holder.grant.signal.aborted).toBe(false);
 });

@@ -1,9 +1,11 @@
 import { UpdateItemCommand } from "@aws-sdk/client-dynamodb";
 import { describe, expect, test } from "vitest";
-import { services, useServices } from "../library/world.ts";
+import { pass } from "../library/time.ts";
+import { services, useServices, useStoppedTime } from "../library/world.ts";
 import { holding, lockWorld, patient, script } from "./holders.ts";
 
 useServices();
+useStoppedTime();
 
 const key = { id: "a" };
 const increment = (current) => ({ count: (current?.count ?? 0) + 1 });
@@ -188,8 +190,11 @@ describe.each([
 
 test("putMany does not say that it has written while a batch of it may still arrive", async () => {
   const a = (await lockWorld()).container("a", {}, { tableTimeout: "500ms" });
-  services.table.hold("BatchWriteItem");
-  await expect(a.putMany([key])).rejects.toMatchObject({ code: "UNAVAILABLE", written: "unknown" });
+  const batch = services.table.hold("BatchWriteItem");
+  const writing = a.putMany([key]);
+  await batch.reached;
+  pass(500);
+  await expect(writing).rejects.toMatchObject({ code: "UNAVAILABLE", written: "unknown" });
 });
 
 test("putMany sends a lost batch again, but not one that a delete may have followed", async () => {

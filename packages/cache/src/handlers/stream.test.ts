@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
-import { createWorld, freeze, useServices } from "../../../../test/library/world.ts";
+import { createWorld, freeze, useServices, useStoppedTime } from "../../../../test/library/world.ts";
 
 useServices();
+useStoppedTime();
 
 const keys = [{ id: "changed" }, { id: "other" }];
 

@@ -17,7 +17,7 @@ let deadlineMs = 0;
 let redisIsUp = true;
 
 const redis = new Redis({ ...services.optionsFor("test").redis, enableAutoPipelining: false });
-const port = upstash(new URL(bridge.url), bridge.tokenFor("limiter"));
+let port;
 const clock = new Clock(systemRuntime);
 let commandsReported = 0;
 const host = {
@@ -49,20 +49,31 @@ async function send(containers, requests, { cost = 1, overMs = 0, client = "ann"
   return countAllowed(allowances);
 }
 
+// Redis expires a count by the machine's clock, which may run through a whole window while the test's stands still.
+const runInRedis = services.redis.commandBytes.bind(services.redis);
+services.redis.commandBytes = async (name, args) => {
+  const keys = name.startsWith("EVAL") ? args.slice(2, 2 + Number(args[1])) : [];
+  const running = runInRedis(name, args);
+  await Promise.all([running, ...keys.map((key) => runInRedis("PEXPIRE", [key, "3600000", "XX"]))]);
+  return running;
+};
+
 beforeEach(async () => {
   vi.useFakeTimers({ toFake: ["Date"], now: START });
+  port = upstash(new URL(bridge.url), bridge.tokenFor("limiter"));
   deadlineMs = 20_000;
   redisIsUp = true;
-  services.heal();
   await services.redis.flush();
+  services.heal();
   bridge.resetCounts();
   commandsReported = 0;
 });
-afterEach(() => vi.useRealTimers());
-afterAll(() => {
+afterEach(() => {
+  // Or a call that hangs would be sent again in the next test.
   port.close();
-  return services.stop();
+  vi.useRealTimers();
 });
+afterAll(() => services.stop());
 
 describe("one container", () => {
   test.each([10, 40])("a polite client's %i requests a second cost a command for every 30 or more", async (rate) => {
@@ -273,7 +284,7 @@ describe("a paced job", () => {
 
 describe("without Redis", () => {
   test.each(["hang", "reset", "drop-reply", "error", "quota"])("%s: each container limits by itself", async (fault) => {
-    deadlineMs = 20;
+    if (fault === "hang") deadlineMs = 20;
     bridge.fail(fault);
     const [sequential, concurrent] = fleet(2);
     expect([await send([sequential], 300), await atOnce(concurrent, 300)]).toEqual([100, 100]);
