@@ -6,7 +6,7 @@ export const LEASES: Record<string, Mutant> = {
   "lease-from-send": mutant(["lease.extend(reply.sentAt)", "lease.extend(reply.receivedAt)"], SLOW_REDIS),
   "late-reply-not-kept": mutant(["lease.hasDropped(digests, reply?.drops ?? 0)", "false"], SLOW_REDIS),
   "late-reply-not-followed": mutant(["if (late) return false;", ""], SLOW_REDIS),
-  "join-checks-answer": mutant(["startedAt <= Math.max(flight.startedAt, outcome.goodUntil)", "true"], {
+  "join-checks-answer": mutant(["startedAt <= Math.max(flight.startedAt, goodUntilOf(outcome))", "true"], {
     ...SLOW_REDIS,
     tableLeasesMs: [0],
     readEveryMs: 15,

@@ -18,6 +18,11 @@ interface Flight<Value> {
   forLatecomers?: Promise<Outcomes<Value> | undefined>;
 }
 
+/** An error may be a load's verdict on old data, such as "no such product", so it is good for no later read. */
+function goodUntilOf(outcome: Outcome<unknown>): number {
+  return "error" in outcome ? Number.NEGATIVE_INFINITY : outcome.goodUntil;
+}
+
 /** Lets the reads of one table or loader in this process share their fetches. */
 export class Flights<Value> {
   readonly #clock: Clock;
@@ -50,8 +55,7 @@ export class Flights<Value> {
           const found = await (flight.startedAt >= startedAt ? flight.outcomes : this.#waitBriefly(flight));
           for (const id of share) {
             const outcome = found?.get(id);
-            if (outcome && ("error" in outcome || startedAt <= Math.max(flight.startedAt, outcome.goodUntil)))
-              outcomes.set(id, outcome);
+            if (outcome && startedAt <= Math.max(flight.startedAt, goodUntilOf(outcome))) outcomes.set(id, outcome);
           }
         }),
       );

@@ -54,7 +54,8 @@ export class ReadPath<Value> {
   readonly #parts: FetchParts<Value>;
   readonly #namespace: string;
   readonly #recipe: Recipe<Value>;
-  readonly #flights: Flights<Value>;
+  /** Calls of `getOrSet` may differ in whether they take a stale answer, and must then not share one. */
+  readonly #flights: Readonly<Record<"strict" | "staleIfError", Flights<Value>>>;
   // What a hit needs, one step away.
   readonly #clock: Clock;
   readonly #heldById: HeldById<Value>;
@@ -85,7 +86,7 @@ export class ReadPath<Value> {
     };
     this.#namespace = settings.namespace;
     this.#recipe = { policy, load: origin.load as Load };
-    this.#flights = new Flights(clock, shards.lease);
+    this.#flights = { strict: new Flights(clock, shards.lease), staleIfError: new Flights(clock, shards.lease) };
     this.#clock = clock;
     this.#heldById = copies.heldById;
     this.#memory = memory;
@@ -228,7 +229,7 @@ export class ReadPath<Value> {
   ): Promise<Map<string, Outcome<Value>>> {
     const scope = currentLoad();
     if (scope) return this.#fetchInside(scope, ids, { recipe, purpose: "load", readSize });
-    return this.#flights.share(ids, startedAt, (own) =>
+    return this.#flights[recipe.policy.staleIfError ? "staleIfError" : "strict"].share(ids, startedAt, (own) =>
       new Fetch(this.#parts, { recipe, purpose: "reader", readSize }).run(own),
     );
   }
@@ -241,8 +242,9 @@ export class ReadPath<Value> {
   ): Promise<Map<string, Outcome<Value>>> {
     const { copies } = this.#parts;
     const digests = ids.map((id) => copies.digestOf(id));
-    scope.checkNested(this.name, digests);
+    // A read that throws here never ends, so a load that catches the error is not stored.
     scope.readsUnderWay++;
+    scope.checkNested(this.name, digests);
     await scope.ready();
     const outcomes = await new Fetch(this.#parts, options).run(ids);
     scope.readsUnderWay--;
