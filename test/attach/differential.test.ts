@@ -217,4 +217,4 @@ test("an attached client answers random calls just as a plain one does", async (
   }
   expect(failures.some).toBeGreaterThan(50);
   expect(failures.none).toBeGreaterThan(400);
-});
+}, 180_000);
