@@ -1,9 +1,10 @@
 import { inspect } from "node:util";
 import { NumberValue } from "@aws-sdk/lib-dynamodb";
 import { describe, expect, test } from "vitest";
-import { createControlledWorld, eventually, useServices } from "./world.ts";
+import { createControlledWorld, eventually, useServices, useStoppedTime } from "./world.ts";
 
 useServices();
+useStoppedTime();
 
 // The functions and values that callers hand to the cache.
 
