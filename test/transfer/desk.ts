@@ -5,9 +5,16 @@ import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { PutItemCommand, ScanCommand } from "@aws-sdk/client-dynamodb";
 import { marshall, unmarshall } from "@aws-sdk/util-dynamodb";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
+import { Stage } from "../../packages/cli/src/stage.ts";
 import { productsTable } from "../../packages/functions/src/deployment.ts";
 import { run } from "../../packages/transfer/src/program.ts";
+
+// The local table takes an import's many calls one by one, so on a busy machine the last would miss the usual deadline.
+const { get: usualOptions } = Object.getOwnPropertyDescriptor(Stage.prototype, "optionsWithoutRedis");
+vi.spyOn(Stage.prototype, "optionsWithoutRedis", "get").mockImplementation(function () {
+  return { ...usualOptions.call(this), redisTimeout: "1m", tableTimeout: "1m" };
+});
 
 export const HEADER = "id,name,price,stock";
 

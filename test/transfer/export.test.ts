@@ -25,7 +25,8 @@ const awkward = texts.map((text, i) => ({
 
 test.each(["csv", "tsv", "jsonl"])("%s comes back exactly", async (format) => {
   const [source, copy] = [await openDesk(services), await openDesk(services)];
-  await source.load(awkward.map((product) => JSON.stringify(product)).join("\n"), "", "in.jsonl");
+  const lines = awkward.map((product) => JSON.stringify(product)).join("\n");
+  expect(await source.load(lines, "", "in.jsonl")).toMatchObject({ code: 0 });
   expect(await source.command(`export out.${format} --rate 200`)).toMatchObject({
     code: 0,
     exported: awkward.length,
