@@ -17,7 +17,7 @@ import {
 } from "../../functions/src/index.ts";
 import type { ProductRow } from "./check-row.ts";
 import { productsTableOf } from "./job.ts";
-import { reasonToKeepStock, type StockRules } from "./stock-rule.ts";
+import { mustNoteStock, reasonToKeepStock, type StockRules } from "./stock-rule.ts";
 
 /** A stock that is missing is 0. */
 export const NEEDED_TO_CREATE = ["name", "price"] as const;
@@ -70,20 +70,36 @@ export function writeTo(catalog: Catalog, overwriteStock: boolean): LoadProduct 
   const holdBack = new Error("not written");
   return async (row) => {
     let outcome: Outcome = { kind: "unchanged" };
+    let onlyNotesStock = false;
     const choose: ChooseFields = (current, counted) => {
-      const planned = plan(row, current, { counted, overwrite: overwriteStock });
+      const rules = { counted, overwrite: overwriteStock };
+      const planned = plan(row, current, rules);
       outcome = planned;
+      onlyNotesStock = planned.kind === "unchanged" && mustNoteStock(row, current as Item, rules);
       if (planned.kind === "unchanged" || planned.kind === "refused") throw holdBack;
       return planned.changes;
     };
     try {
-      await saveProduct(catalog, row.id, choose, { wait: false });
+      await saveProduct(catalog, row.id, choose, { wait: false }).catch(async (error: unknown) => {
+        if (error !== holdBack) throw error;
+        if (onlyNotesStock) await noteStock(catalog, row);
+      });
     } catch (error) {
       if (isAboutOneItem(error)) return { kind: "refused", cause: error.message };
-      if (error !== holdBack) throw error;
+      throw error;
     }
     return outcome;
   };
+}
+
+/** No field changes, so the product keeps its `updateTime` and its `ETag`. */
+async function noteStock({ products }: Catalog, { id, fields }: ProductRow): Promise<void> {
+  const exists = (current: Item | undefined) => current !== undefined;
+  await products
+    .update({ id }, { importedStock: fields.stock }, { if: exists, wait: false })
+    .catch((error: unknown) => {
+      if (!(error instanceof UnstaleError && error.code === "CONDITION_FAILED")) throw error;
+    });
 }
 
 export function previewOn(stage: Stage, overwriteStock: boolean): LoadProduct {

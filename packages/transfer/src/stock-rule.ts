@@ -16,15 +16,30 @@ export function reasonToKeepStock(
   { counted, overwrite }: StockRules,
 ): string | undefined {
   if (counted) return "has reservations or segments";
-  // A row that holds nothing but a stock was written to set it.
-  if (overwrite || Object.keys(row.fields).length === 1) return undefined;
+  if (overwrite || holdsOnlyStock(row)) return undefined;
 
   const fix = "Pass --overwrite-stock if the file's is right";
   if (row.updateTime) {
     return hasChangedSince(current, row.updateTime) ? `has changed since the row was exported. ${fix}` : undefined;
   }
-  const repeatsLastImport = String(current.importedStock) === String(row.fields.stock);
-  return repeatsLastImport ? `has changed since an import set it to ${row.fields.stock}. ${fix}` : undefined;
+  return repeatsLastImport(row, current)
+    ? `has changed since an import set it to ${row.fields.stock}. ${fix}`
+    : undefined;
+}
+
+/** Whether a row that changes nothing would undo a sale if it were loaded again later, unless its stock is noted now. */
+export function mustNoteStock(row: ProductRow, current: Item, { counted }: StockRules): boolean {
+  if (counted || row.updateTime || row.fields.stock === undefined) return false;
+  return !holdsOnlyStock(row) && !repeatsLastImport(row, current);
+}
+
+/** Such a row was written to set the stock. */
+function holdsOnlyStock({ fields }: ProductRow): boolean {
+  return Object.keys(fields).length === 1;
+}
+
+function repeatsLastImport({ fields }: ProductRow, { importedStock }: Item): boolean {
+  return String(importedStock) === String(fields.stock);
 }
 
 const Instant = z.iso.datetime({ offset: true });
