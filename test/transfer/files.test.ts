@@ -116,7 +116,7 @@ test.each([
   ["in.csv", "", "empty"],
   ["in.csv", HEADER, "no products"],
   ["in.csv", "Nr;Name;Price\na,b,1", 'no column for id, but has "Nr". Pass --column id="<heading>".'],
-  ["in.csv", "Liste\nNr;Ware;Preis\na;b;1", 'Line 2 has no column for id or name or price, but has "Nr", "Ware"'],
+  ["in.csv", "Liste\nNr;Ware;VK\na;b;1", 'Line 2 has no column for id or name or price, but has "Nr", "Ware"'],
   ["in.csv", "id,name,price,stcok\na,b,1,1", "no column for stock"],
   ["in.csv", "SKU,Title,Price USD,Price Europe [EUR]\na,b,1,2", '--column price="Price USD"'],
   ["in.csv", "SKU,Title,Price per 100 (USD)\na,b,1", "no column for price"],

@@ -51,6 +51,8 @@ export async function layoutOf(
     const heading = given[field];
     if (heading !== undefined) columns[roleOf(field)] = heading ? [columnGiven(headings, line, field, heading)] : [];
   }
+  // A shop that groups its rows by a handle lets the merchant write any "Type", such as "Video".
+  if (columns.handle.length > 0) columns.kind = columns.kind.filter((column) => !columns.category.includes(column));
   if (usesOwnNames || given.id) [columns.variantId, columns.productId] = [[], []];
 
   for (const field of literal ? FIELDS : SINGLE) {

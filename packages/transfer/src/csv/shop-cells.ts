@@ -1,12 +1,14 @@
 // Reads what shops write in their cells, where that is not what the API would take.
 import { bareId } from "../cells.ts";
-import { plain, type Role } from "./headings.ts";
+import { listsCategories, type Role } from "./headings.ts";
 import type { Layout } from "./layout.ts";
 import type { CsvRecord } from "./records.ts";
 
 const GROUP_KIND = /^(variable|grouped|configurable|bundle|image|media|video)(,|$)/i;
 const OTHER_KIND = /^(simple|variation|variant|product|sku|rule|virtual|downloadable|external|physical|digital)(,|$)/i;
-const NO_OPTION = /^(default( title| variant| option( value)?)?|regular)$/i;
+const NO_OPTION = /^default( title| variant| option( value)?)?$/i;
+/** Square's name for an item's only variation. As an option it is a fit or a size. */
+const NO_VARIANT_NAME = /^regular$/i;
 /** BigCommerce's older export puts a variant's options where the name goes, as in [RB]Color=Green. */
 const OPTIONS_AS_NAME = /^\[[A-Z]{1,2}\](?=[^=]+=)/;
 const ZERO = /^[0.,]+$/;
@@ -36,6 +38,13 @@ export class ShopCells {
     return name && OPTIONS_AS_NAME.test(name) ? "" : name;
   }
 
+  /** WooCommerce, known by its columns for a row's kind and parent, spells a line break \n, and those two signs \\n. */
+  get description(): string | undefined {
+    const description = this.text("description");
+    if (!this.kind || this.text("parent") === undefined) return description;
+    return description?.replace(/\\\\n|\r?\\n/g, (spelt) => (spelt.startsWith("\\\\") ? "\\n" : "\n"));
+  }
+
   /** Where a sale price comes before the regular one, a zero means that there is no sale. */
   get price(): string | undefined {
     const prices = this.#all("price");
@@ -62,7 +71,7 @@ export class ShopCells {
       const cell = this.#cells[column];
       if (!cell) return cell;
       if (columns.kind.includes(column) && (GROUP_KIND.test(cell) || OTHER_KIND.test(cell))) return undefined;
-      const isList = /categories|slugs|^collection$/i.test(plain(headings[column] ?? ""));
+      const isList = listsCategories(headings[column] ?? "");
       return isList ? cell.split(/;|(?<!\\),/, 1)[0]?.replaceAll("\\,", ",") : cell;
     });
     return firstFilled(categories.filter((category) => category !== undefined));
@@ -72,7 +81,9 @@ export class ShopCells {
     const sources = [
       this.#all("options"),
       this.text("parent") ? this.#all("attributes") : [],
-      this.#all("variantName").slice(0, 1),
+      this.#all("variantName")
+        .slice(0, 1)
+        .filter((name) => !NO_VARIANT_NAME.test(name)),
       this.#all("name").flatMap((name) => (OPTIONS_AS_NAME.test(name) ? name.replace(/\[[A-Z]+\]/g, "") : [])),
     ];
     const options = sources.map((cells) => cells.flatMap(optionsIn)).find((found) => found.length > 0) ?? [];

@@ -25,11 +25,11 @@ export function idOf(cells: ShopCells, parent: Parent | undefined, sharedSkus: R
 function idWithoutSku(cells: ShopCells, parent: Parent | undefined): Id | undefined {
   const { options } = cells;
   if (cells.code("variantId")) return idFrom(cells.code("variantId"));
-  const product = cells.code("handle") || parent?.handle || cells.code("productId");
+  const product = cells.code("productId") || cells.code("handle") || parent?.handle;
   if (product) return idFrom(product, options);
 
   // A name and numbers alone are as likely a sheet's totals, and a SKU on two plain rows is a mistake.
-  const isListing = !cells.code("sku") && cells.text("description");
+  const isListing = !cells.code("sku") && (cells.description || cells.text("variantName"));
   const name = parent?.name ?? cells.name;
   if (!name || !(isListing || options.length > 0)) return undefined;
   return { ...idFrom(name, options), remark: "The id is made from the name, so a new name will make a new product." };

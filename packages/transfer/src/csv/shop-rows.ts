@@ -1,5 +1,6 @@
 // Makes one product of each priced row in a shop's export.
 import { type Row, shown } from "../row.ts";
+import { excludesTax } from "./headings.ts";
 import type { Layout } from "./layout.ts";
 import type { CsvRecord } from "./records.ts";
 import { ShopCells } from "./shop-cells.ts";
@@ -11,16 +12,23 @@ const MAX_LENGTHS = { name: 200, category: 100, description: 8000 } as const;
 const VARIANT_ROLES = ["handle", "parent", "options", "variantName"] as const;
 const UNCOUNTED_STOCK = /^(in[ _]?stock|unlimited|parent|not stocked)$/i;
 const NO_STOCK = /^(out[ _]?of[ _]?stock|'?-\d+(\.0+)?)$/i;
+/** As in BigCommerce's older export. */
+const PRICE_RULE = /^\[(FIXED|ADD|REMOVE)\]/;
+/** With three decimals, the mark could be one of thousands. */
+const FRACTION_OF_A_CENT = /^(\d{1,8})([.,])(\d\d)(?!0+$)(\d)\d+$/;
 const HIDDEN = /^(draft|archived|proposed|rejected|false|no|0|'?-1)$/i;
 
 /** The function that it returns must be given every record, in order. */
 export function shopRowReader(layout: Layout, relations: Relations): (record: CsvRecord) => Row {
   const finder = new ParentFinder(relations.distantParents);
+  const isNet = layout.columns.price.some((column) => excludesTax(layout.headings[column] ?? ""));
+  let skuAbove = "";
   return ({ line, cells: texts, fault }) => {
     const cells = new ShopCells(texts, layout);
     const parent = finder.parentOf(cells);
     if (fault) return { line, values: {}, fault };
-    const reason = reasonToSkip(cells, layout);
+    const reason = reasonToSkip(cells, layout, skuAbove);
+    skuAbove = cells.code("sku");
     if (reason) return { line, values: {}, skipped: true, remarks: [reason] };
 
     const { id, remark } = idOf(cells, parent, relations.sharedSkus);
@@ -28,10 +36,10 @@ export function shopRowReader(layout: Layout, relations: Relations): (record: Cs
     const values: Record<string, string | undefined> = {
       id,
       name: nameOf(cells, parent),
-      price: cells.price,
+      price: isNet ? roundedPrice(cells, remarks) : cells.price,
       stock: stockOf(cells, remarks),
       category: cells.category === "" && parent ? parent.category : cells.category,
-      description: cells.text("description") === "" && parent ? parent.description : cells.text("description"),
+      description: cells.description === "" && parent ? parent.description : cells.description,
       updateTime: cells.text("updateTime"),
     };
     for (const [field, maxLength] of Object.entries(MAX_LENGTHS)) {
@@ -44,11 +52,15 @@ export function shopRowReader(layout: Layout, relations: Relations): (record: Cs
   };
 }
 
-function reasonToSkip(cells: ShopCells, { columns }: Layout): string | undefined {
+function reasonToSkip(cells: ShopCells, { columns }: Layout, skuAbove: string): string | undefined {
   const { price, kind } = cells;
   const onlyGroups = "Skipped, as only adding an image or grouping variants.";
   // A group's price of zero stands for "that of its members".
   if (kind === "group" && price !== undefined && !cells.hasAmount("price")) return onlyGroups;
+  if (cells.text("storeView") && skuAbove && cells.code("sku") === skuAbove) {
+    return "Skipped, as repeating the product above for one store view.";
+  }
+  if (PRICE_RULE.test(price ?? "")) return "Skipped, as a rule that changes another row's price.";
   if (price) return undefined;
   const namesNothing = !cells.name && !cells.code("sku") && !cells.text("stock") && cells.options.length === 0;
   if (namesNothing) return onlyGroups;
@@ -63,6 +75,16 @@ function nameOf(cells: ShopCells, parent: Parent | undefined): string | undefine
   if (!productName) return name;
   const namesItsOptions = cells.code("parent") && productName !== parent?.name;
   return options.length === 0 || namesItsOptions ? productName : `${productName} - ${options.join(" / ")}`;
+}
+
+/** A shop works a price without tax out from the one with it, and exports the quotient, such as 16.583333. */
+function roundedPrice({ price }: ShopCells, remarks: string[]): string | undefined {
+  const [, whole, mark = "", hundredths, next] = FRACTION_OF_A_CENT.exec(price ?? "") ?? [];
+  const cents = Number(`${whole}${hundredths}`) + (Number(next) >= 5 ? 1 : 0);
+  // What would become free is left for the row's check to refuse.
+  if (!whole || cents === 0) return price;
+  remarks.push("The price without tax is rounded to two decimals.");
+  return (cents / 100).toFixed(2).replace(".", mark);
 }
 
 function stockOf(cells: ShopCells, remarks: string[]): string | undefined {

@@ -55,7 +55,7 @@ function asParent(cells: ShopCells): Parent | undefined {
   if (!name || cells.code("parent")) return undefined;
   const [handle, id] = [cells.code("handle"), cells.code("productId")];
   const keys = [handle && `handle:${handle}`, id && `id:${id}`, cells.code("sku") || id].filter(Boolean);
-  return { keys, handle, name, category, description: cells.text("description") };
+  return { keys, handle, name, category, description: cells.description };
 }
 
 /** Reads the file once, and once more if a variant stands apart from its product. */
