@@ -151,6 +151,17 @@ test("attached clients and writes pass their own tests on the oldest SDK", async
   expect(await run(repository, command, { OLDEST_SDK_APP: oldest.folder })).toMatch(/Test Files +5 passed/);
 });
 
+test("the oldest CDK synthesises a stack with unstale/cdk, from its ES module and its CommonJS build", async () => {
+  const cdk = `aws-cdk-lib@${manifest.peerDependencies["aws-cdk-lib"].replace("^", "")}`;
+  await oldest.run(...NPM_INSTALL, cdk, "constructs@10", ...asOurs("esbuild"));
+  // Were esbuild not found, CDK would turn to Docker.
+  const offline = { CDK_DOCKER: "false", npm_config_offline: "true", npm_config_update_notifier: "false" };
+  for (const flags of [[], ["--no-experimental-require-module"]]) {
+    const handlers = await run(oldest.folder, [process.execPath, ...flags, "cdk.cjs"], { ...variables(), ...offline });
+    expect(handlers).toBe("index.stream,index.retry,index.filter,index.audit");
+  }
+});
+
 describe("its types", () => {
   const flags = ["--noEmit", "--strict", "--target", "es2022", "--types", "node"];
 
