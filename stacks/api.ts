@@ -27,7 +27,6 @@ export function createApi(
     environment: { ...cache.environment, ...secretSettings, API_KEYS: apiKeys() },
     permissions: [
       ...cache.permissions,
-      allow(actions.query, ...tables.productIndexArns),
       allow([...actions.readItems, "dynamodb:PutItem", "dynamodb:UpdateItem", "dynamodb:DeleteItem"], tables.stock.arn),
     ],
   };

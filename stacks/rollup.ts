@@ -7,7 +7,7 @@ import { functionDefaults } from "./settings.ts";
 import type { Tables } from "./tables.ts";
 
 /** Keeps each product's `stock` in step with its segments in the stock table. */
-export function createRollup({ products, stock }: Tables, cache: CacheResources, alarms: Alarms): void {
+export function createRollup({ usableProductsArn, stock }: Tables, cache: CacheResources, alarms: Alarms): void {
   const streamArn = streamArnOf(stock);
   const rollup = new sst.aws.Function("Rollup", {
     ...functionDefaults,
@@ -16,7 +16,7 @@ export function createRollup({ products, stock }: Tables, cache: CacheResources,
     environment: cache.environment,
     permissions: [
       ...cache.readPermissions,
-      allow(["dynamodb:UpdateItem"], products.arn),
+      allow(["dynamodb:UpdateItem"], usableProductsArn),
       allow(actions.readItems, stock.arn),
       allow(actions.readStream, streamArn),
       allow(actions.send, cache.deadLetterQueue.arn),

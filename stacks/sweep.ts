@@ -7,7 +7,7 @@ import type { Tables } from "./tables.ts";
 
 /** Expires reservations, clears away deleted counters and migrates stored products. Returns the deployment's own run. */
 export function createSweep(tables: Tables, cache: CacheResources, alarms: Alarms): aws.lambda.Invocation {
-  const { products, stock, stockIndexArns } = tables;
+  const { products, usableProductsArn, stock, stockIndexArns } = tables;
   const sweep = new sst.aws.Function("Sweep", {
     ...functionDefaults,
     handler: `${handlers.sweep}.handler`,
@@ -17,7 +17,7 @@ export function createSweep(tables: Tables, cache: CacheResources, alarms: Alarm
     environment: cache.environment,
     permissions: [
       ...cache.readPermissions,
-      allow([...actions.scan, "dynamodb:UpdateItem"], products.arn),
+      allow([...actions.scan, "dynamodb:UpdateItem"], usableProductsArn),
       allow([...actions.readItems, ...actions.writeItems, ...actions.scan], stock.arn),
       allow(actions.query, ...stockIndexArns),
     ],

@@ -4,7 +4,8 @@ import { keepsData, setting } from "./settings.ts";
 export interface Tables {
   readonly products: sst.aws.Dynamo;
   readonly stock: sst.aws.Dynamo;
-  readonly productIndexArns: $util.Output<string>[];
+  /** For the rights of each function that changes products unasked. A table that is refused then stays untouched. */
+  readonly usableProductsArn: $util.Output<string>;
   readonly stockIndexArns: $util.Output<string>[];
 }
 
@@ -15,20 +16,15 @@ export function createTables(): Tables {
     : new sst.aws.Dynamo("Products", { ...productsTable, deletionProtection: keepsData });
   const stock = new sst.aws.Dynamo("Stock", { ...stockTable, deletionProtection: keepsData });
 
-  const arn = existing ? arnIfUsable(existing, products) : products.arn;
   return {
     products,
     stock,
-    productIndexArns: indexArns(arn, productsTable.globalIndexes),
-    stockIndexArns: indexArns(stock.arn, stockTable.globalIndexes),
+    usableProductsArn: existing ? arnIfUsable(existing, products) : products.arn,
+    stockIndexArns: Object.keys(stockTable.globalIndexes).map((index) => $interpolate`${stock.arn}/index/${index}`),
   };
 }
 
-function indexArns(tableArn: $util.Output<string>, indexes: object): $util.Output<string>[] {
-  return Object.keys(indexes).map((index) => $interpolate`${tableArn}/index/${index}`);
-}
-
-/** The API's permissions wait for this, so a table that it cannot serve fails the deployment instead of its requests. */
+/** A table that the API cannot serve fails the deployment instead of its requests. Only what waits for this is stopped. */
 function arnIfUsable(name: string, existing: sst.aws.Dynamo): $util.Output<string> {
   const { hashKey, rangeKey, attributes, globalSecondaryIndexes } = existing.nodes.table;
   return $resolve({ hashKey, rangeKey, attributes, globalSecondaryIndexes }).apply((table) => {

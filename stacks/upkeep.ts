@@ -7,7 +7,8 @@ import { functionDefaults } from "./settings.ts";
 import type { Tables } from "./tables.ts";
 
 /** Gives what other programs write its place in the list, and keeps it with its counter. */
-export function createUpkeep({ products, stock }: Tables, cache: CacheResources, alarms: Alarms): void {
+export function createUpkeep(tables: Tables, cache: CacheResources, alarms: Alarms): void {
+  const { products, usableProductsArn, stock } = tables;
   const streamArn = streamArnOf(products);
   const upkeep = new sst.aws.Function("Upkeep", {
     ...functionDefaults,
@@ -16,7 +17,7 @@ export function createUpkeep({ products, stock }: Tables, cache: CacheResources,
     environment: cache.environment,
     permissions: [
       ...cache.readPermissions,
-      allow(["dynamodb:UpdateItem"], products.arn),
+      allow(["dynamodb:UpdateItem"], usableProductsArn),
       allow([...actions.readItems, "dynamodb:PutItem", "dynamodb:DeleteItem"], stock.arn),
       allow(actions.readStream, streamArn),
     ],

@@ -59,7 +59,12 @@ export function describeExampleCache(deployed: () => Inventory, { customers, ind
     [`OrdersTable${suffix}`]: actions,
     [customers + suffix]: actions,
   });
-  const reader = { ...onTables(READ), CacheControlTable: CONTROL, CacheRetriesQueue: ["SendMessage"] };
+  const reader = {
+    ...onTables(READ),
+    ...onTables(["Query"], "/index/*"),
+    CacheControlTable: CONTROL,
+    CacheRetriesQueue: ["SendMessage"],
+  };
 
   describe("the example's cache", () => {
     test.each(

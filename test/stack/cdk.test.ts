@@ -127,6 +127,7 @@ describe("other uses", () => {
     expect(stage.get("CacheAuditFunction").handler).toBe("built/cache.audit");
     expect(stage.access("Reader")).toEqual({
       ProductsTable: READ,
+      "ProductsTable/index/*": ["Query"],
       CacheControlTable: CONTROL,
       CacheRetriesQueue: ["SendMessage"],
     });

@@ -20,7 +20,12 @@ import { bundle, configs, createProject, repository, typeErrors } from "./projec
 
 const FUNCTIONS = ["Api", "Rollup", "Upkeep", "Sweep", ...HANDLERS];
 const PROD_DATABASES = Array.from({ length: 16 }, (_, index) => `Redis${index ? index + 1 : ""}`);
-const READER = { ProductsTable: READ, CacheControlTable: CONTROL, CacheRetriesQueue: ["SendMessage"] };
+const READER = {
+  ProductsTable: READ,
+  "ProductsTable/index/*": ["Query"],
+  CacheControlTable: CONTROL,
+  CacheRetriesQueue: ["SendMessage"],
+};
 
 let root: string;
 let catalog: string;
@@ -90,8 +95,7 @@ describe("IAM", () => {
     Object.entries({
       Api: {
         ProductsTable: CACHED_TABLE,
-        "ProductsTable/index/byUpdateTime": ["Query"],
-        "ProductsTable/index/byCategory": ["Query"],
+        "ProductsTable/index/*": ["Query"],
         StockTable: ["BatchGetItem", "DeleteItem", "GetItem", "PutItem", "UpdateItem"],
         CacheControlTable: ["ConditionCheckItem", ...CONTROL],
         CacheRetriesQueue: ["SendMessage"],
@@ -248,7 +252,7 @@ describe("stages", () => {
       UPSTASH_REDIS_REST_URL: "https://existing.upstash.example,https://second.upstash.example",
       UPSTASH_REDIS_REST_TOKEN: "existing-redis-token,second-redis-token",
     });
-    expect(adopted.access("Api")["ExistingProductsTable/index/byUpdateTime"]).toEqual(["Query"]);
+    expect(adopted.access("Api")["ExistingProductsTable/index/*"]).toEqual(["Query"]);
   });
 
   test("shards share the budget and are listed in order, each with its token, and a bare endpoint is completed", () => {
@@ -322,6 +326,10 @@ describe("stages", () => {
     ]) {
       await expect(deployment).rejects.toThrow(cause);
     }
+    // Nothing that would migrate or keep up the refused table's items has been given a role.
+    const made = names(JSON.parse((await deployment.catch((error) => error)).stdout).resources);
+    const roles = ["SweepRole", "UpkeepRole", "RollupRole", "CacheRetryRole"];
+    expect(roles.filter((role) => made.includes(role))).toEqual(["CacheRetryRole"]);
   });
 });
 

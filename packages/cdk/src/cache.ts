@@ -11,6 +11,7 @@ import {
   auditSchedule,
   cacheEnvironment,
   cacheFunctions,
+  describeHandler,
   filterSchedule,
   functionMemoryMb,
   type Grant,
@@ -110,7 +111,7 @@ export class Cache extends Construct {
     if (props.alarmEmail) this.alarmTopic.addSubscription(new EmailSubscription(props.alarmEmail));
   }
 
-  /** Gives a function the cache's settings, and lets it read and write the tables. Scans and indexes are not included. */
+  /** Gives a function the cache's settings, and lets it read and write the tables. Scans are not included. */
   grantReadWrite(target: LambdaFunction): void {
     this.equip(target, grants.writer);
   }
@@ -123,6 +124,7 @@ export class Cache extends Construct {
   private equip(target: LambdaFunction, granted: readonly Grant[]): void {
     const arns = {
       tables: this.tables.map(({ table }) => table.tableArn),
+      indexes: this.tables.map(({ table }) => `${table.tableArn}/index/*`),
       streams: this.tables.map(({ streamArn }) => streamArn),
       controlTable: [this.controlTable.tableArn],
       retryQueue: [this.retryQueue.queueArn],
@@ -139,7 +141,7 @@ export class Cache extends Construct {
       ? { handler: `${handlers.replace(/\.[cm]?[jt]s$/, "")}.${name}` }
       : { entry: handlers, handler: name };
     const created = new NodejsFunction(this, pascalCase(name), {
-      description: `The ${name} handler of ${this.node.path}`,
+      description: `${describeHandler(name)} ${this.node.path}`,
       runtime: Runtime.NODEJS_24_X,
       memorySize: functionMemoryMb,
       timeout: Duration.seconds(cacheFunctions[name].timeoutSeconds),

@@ -5,6 +5,7 @@ import {
   cacheEnvironment,
   cacheFunctions,
   dashboardBody,
+  describeHandler,
   filterSchedule,
   functionMemoryMb,
   type Grant,
@@ -44,7 +45,7 @@ export interface CacheArgs {
 export interface CacheResources {
   /** What `createCache()` reads, and the tables' names. */
   environment: Environment;
-  /** For a function that reads and writes the tables through the cache. Scans and indexes are not included. */
+  /** For a function that reads and writes the tables through the cache. Scans are not included. */
   permissions: Permission[];
   /** For a function that only reads and invalidates. */
   readPermissions: Permission[];
@@ -73,6 +74,7 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
   };
   const arns = {
     tables: tables.map(({ table }) => table.arn),
+    indexes: tables.map(({ table }) => table.arn.apply((arn) => `${arn}/index/*`)),
     streams: tables.map(({ streamArn }) => streamArn),
     controlTable: [controlTable.arn],
     retryQueue: [retryQueue.arn],
@@ -81,7 +83,7 @@ export function addCache(name: string, args: CacheArgs): CacheResources {
 
   const createFunction = (role: HandlerName, further: Permission[] = []) =>
     new sst.aws.Function(name + pascalCase(role), {
-      description: `The ${role} handler of ${stageName(name)}`,
+      description: `${describeHandler(role)} ${stageName(name)}`,
       timeout: `${cacheFunctions[role].timeoutSeconds} seconds`,
       memory: `${functionMemoryMb} MB`,
       // Under `sst dev` a live function stops with the laptop, and invalidations would pile up behind it.

@@ -18,8 +18,8 @@ export const actions = {
 } as const;
 
 export interface Grant {
-  /** `tables` are the cached tables, and `streams` their streams. */
-  readonly on: "tables" | "streams" | "controlTable" | "retryQueue";
+  /** `tables` are the cached tables, and `indexes` and `streams` are theirs. */
+  readonly on: "tables" | "indexes" | "streams" | "controlTable" | "retryQueue";
   readonly actions: readonly string[];
 }
 
@@ -28,6 +28,7 @@ const control: Grant = { on: "controlTable", actions: actions.keepControlItems }
 
 const reader: readonly Grant[] = [
   { on: "tables", actions: [...actions.readItems, ...actions.query] },
+  { on: "indexes", actions: actions.query },
   control,
   { on: "retryQueue", actions: actions.send },
 ];

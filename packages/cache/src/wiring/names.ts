@@ -1,3 +1,5 @@
+import type { HandlerName } from "./access.ts";
+
 /** `Name` is a string, or what a deployment tool has in place of one until the resource exists. */
 export interface CacheSettings<Name> {
   readonly redis: { readonly url: Name; readonly token: Name } | false;
@@ -40,6 +42,11 @@ export function labelTables<Table>(name: string, tables: Record<string, Table>):
     if (!table) throw new Error(`The cache "${name}" was given no table for ${variable}.`);
     return { variable, label: pascalCase(variable), table };
   });
+}
+
+/** How the description of each of the cache's functions starts. The doctor knows the stream function by it. */
+export function describeHandler(handler: HandlerName): string {
+  return `The ${handler} handler of`;
 }
 
 export function pascalCase(words: string): string {
