@@ -1,8 +1,14 @@
 import type { EventSourceMappingConfiguration } from "@aws-sdk/client-lambda";
 import { type Diagnosis, failed, ok, skipped, warning } from "../../cache/src/admin/index.ts";
-import { streamMapping } from "../../cache/src/wiring.ts";
+import { describeHandler, streamMapping } from "../../cache/src/wiring.ts";
 import type { DescribedTable } from "./described-table.ts";
 import type { Stage } from "./stage.ts";
+
+/** A function that reads the stream and has the stage's namespace. */
+interface Reader {
+  readonly mapping: EventSourceMappingConfiguration;
+  readonly description: string;
+}
 
 function judge(mapping: EventSourceMappingConfiguration): Diagnosis {
   const name = mapping.FunctionArn?.split(":")[6];
@@ -21,10 +27,23 @@ function judge(mapping: EventSourceMappingConfiguration): Diagnosis {
   return risks.length > 0 ? warning(`the mapping to ${name} ${risks.join(", and ")}`) : ok(`${name} reads the stream`);
 }
 
+/**
+ * An app's own functions may read the stream with the cache's settings, as the catalog's upkeep does. Their health says
+ * nothing of the stream function's.
+ */
+function judgeReaders(readers: readonly Reader[]): Diagnosis | undefined {
+  const known = readers.filter(({ description }) => description.startsWith(describeHandler("stream")));
+  const diagnoses = (known.length > 0 ? known : readers).map(({ mapping }) => judge(mapping));
+  const fault = diagnoses.find(({ status }) => status !== "ok");
+  if (!fault) return diagnoses[0];
+  if (diagnoses.every(({ status }) => status === fault.status)) return fault;
+  return warning(`${fault.detail}. That matters only if it is the one that runs the cache's stream handler`);
+}
+
 /** Asks Lambda, since only a write to the table could show the wiring by its effect. */
-export async function checkStreamWiring(stage: Stage, { description, streamed }: DescribedTable): Promise<Diagnosis> {
+export async function checkStreamWiring(stage: Stage, table: DescribedTable): Promise<Diagnosis> {
   const { endpoints, namespace } = stage.target;
-  if (!streamed) return skipped("the table has no stream");
+  if (!table.streamed) return skipped("the table has no stream");
   if (endpoints.dynamo && !endpoints.lambda)
     return skipped("DynamoDB has an endpoint of its own, and no Lambda API is beside it");
   const sdk = await import("@aws-sdk/client-lambda").catch(() => undefined);
@@ -32,21 +51,24 @@ export async function checkStreamWiring(stage: Stage, { description, streamed }:
 
   const client = new sdk.LambdaClient(stage.awsSettings("lambda"));
   try {
-    const diagnoses: Diagnosis[] = [];
-    const pages = sdk.paginateListEventSourceMappings({ client }, { EventSourceArn: description.LatestStreamArn });
+    const readers: Reader[] = [];
+    const pages = sdk.paginateListEventSourceMappings(
+      { client },
+      { EventSourceArn: table.description.LatestStreamArn },
+    );
     let others = 0;
     for await (const { EventSourceMappings = [] } of pages) {
       for (const mapping of EventSourceMappings) {
         // Another stage, or another application, may read the same stream.
-        const { Environment } = await client.send(
+        const { Environment, Description: description = "" } = await client.send(
           new sdk.GetFunctionConfigurationCommand({ FunctionName: mapping.FunctionArn }),
         );
-        if (Environment?.Variables?.UNSTALE_NAMESPACE?.trim() === namespace) diagnoses.push(judge(mapping));
+        if (Environment?.Variables?.UNSTALE_NAMESPACE?.trim() === namespace) readers.push({ mapping, description });
         else others++;
       }
     }
-    const best = diagnoses.find(({ status }) => status === "ok") ?? diagnoses[0];
-    if (best) return best;
+    const diagnosis = judgeReaders(readers);
+    if (diagnosis) return diagnosis;
     if (others === 0) return failed("no function reads the table's stream");
     return warning(`no function that reads the stream has UNSTALE_NAMESPACE=${namespace}. Is it set in code?`);
   } finally {

@@ -81,7 +81,12 @@ async function fromFile(path: string, host: Host, terminal: Terminal): Promise<T
     };
   }
   const namespace = text(file.namespace);
-  if (!namespace) throw new UsageError(`${path} is neither a local stack's stack.json nor a stage's outputs.json.`);
+  if (!namespace) {
+    throw new UsageError(
+      `${path} is neither a local stack's stack.json nor the catalog's outputs.json. For an app of your own, ` +
+        "copy the UNSTALE_ and UPSTASH_ variables of one of its functions into your shell.",
+    );
+  }
   const shell = fromVariables(path, host.env);
   return {
     ...shell,
