@@ -88,6 +88,8 @@ async function connect({ dataDir, shards: shardCount = 1 }: ServicesOptions, onS
     AWS_REGION: region,
     AWS_ACCESS_KEY_ID: caller,
     AWS_SECRET_ACCESS_KEY: "local",
+    // The SDK would prefer a profile in the shell to these keys, and fetch a real account's credentials.
+    ...(process.env.AWS_PROFILE && { AWS_PROFILE: "" }),
     AWS_EC2_METADATA_DISABLED: "true",
     UNSTALE_NAMESPACE: "local",
     UNSTALE_CONTROL_TABLE: controlTable,

@@ -83,6 +83,11 @@ export class Attachments {
     const { interceptors } = this.#link;
     check(interceptors, "this cache is closed; attach the client to a new one");
     const attachments = attachmentsOf(given, options);
+    // A disabled cache lets this pass, since a build step has no table either.
+    check(
+      attachments.every(({ address }) => address !== "undefined"),
+      'a table to attach is named "undefined"; is its environment variable set?',
+    );
     this.#parts.needControlTable(
       "attach needs a control table, so that a write can keep the cache right while Redis is unreachable",
     );

@@ -1,4 +1,4 @@
-import { check, checkName, checkOptions, type OptionNames } from "../checks.ts";
+import { checkName, checkOptions, type OptionNames } from "../checks.ts";
 import { sourceHash, WHOLE_SOURCE } from "../coherence/digests.ts";
 import type { Duration } from "../duration.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
@@ -88,7 +88,6 @@ export class AttachedTable {
 
   constructor(parts: AttachedTableParts, attachment: Attachment) {
     const { address, options } = attachment;
-    check(address !== "undefined", 'a table to attach is named "undefined"; is its environment variable set?');
     checkOptions(options, TABLE_OPTIONS, `the attached table ${address}`);
     const { key, only, ttl, memoryTtl, absentTtl, lease } = options;
     const lives = { ttl, memoryTtl, absentTtl, lease };

@@ -48,7 +48,10 @@ export class OriginReader<Value> implements Reader<Value> {
   async readMany(ids: readonly string[], recipe?: Recipe<Value>): Promise<Reading<Value>[]> {
     for (const id of ids) this.#origin.checkId(id);
     if (ids.length === 0) return [];
-    const values = await this.#load([...new Set(ids)], recipe?.load ?? (this.#origin.load as Load));
+    const values = await this.#load(
+      [...new Set(ids)],
+      recipe ?? { load: this.#origin.load as Load, policy: this.policy },
+    );
     this.#parts.counts.origin += ids.length;
     return ids.map((id) => ({ value: share(values.get(id)), tier: "origin", roundTrip: true, stale: false }));
   }
@@ -60,7 +63,7 @@ export class OriginReader<Value> implements Reader<Value> {
     if (ids.length > 0) onProgress?.(ids.length, ids.length);
   }
 
-  async #load(ids: readonly string[], load: Load): Promise<Map<string, Value | undefined>> {
+  async #load(ids: readonly string[], { load, policy }: Recipe<Value>): Promise<Map<string, Value | undefined>> {
     const { clock, counts, emit } = this.#parts;
     // The scopes note no dependencies. They only catch a load that reads its own key.
     const named = (some: readonly string[]) => some.map((id) => `${this.name}/${id}`);
@@ -76,6 +79,9 @@ export class OriginReader<Value> implements Reader<Value> {
       if ("error" in result) throw result.error;
       const value = result.payload === ABSENT.payload ? undefined : await this.#origin.decode(result.payload);
       seal(value);
+      // Nothing needs the answers, but a `tags` or `ttl` function that would fail a real read must fail a test too.
+      policy.tagsOf(id, value);
+      policy.lifetimeOf(id, value, startedAt, Number.POSITIVE_INFINITY);
       values.set(id, value);
     }
     return values;
