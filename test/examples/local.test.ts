@@ -3,7 +3,7 @@ import { createCache } from "unstale";
 import { startServices } from "unstale/local";
 import { expect, onTestFinished, test } from "vitest";
 
-test("a write that goes around the cache reaches its readers through the stream", async () => {
+test("a write that goes around the cache reaches its readers through the stream", { timeout: 60_000 }, async () => {
   const services = await startServices();
   onTestFinished(services.stop);
   const name = await services.createTable({

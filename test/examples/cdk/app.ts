@@ -1,4 +1,4 @@
-import { App, SecretValue, Stack } from "aws-cdk-lib";
+import { App, Duration, SecretValue, Stack } from "aws-cdk-lib";
 import { AttributeType, StreamViewType, TableV2 } from "aws-cdk-lib/aws-dynamodb";
 import { Runtime } from "aws-cdk-lib/aws-lambda";
 import { NodejsFunction } from "aws-cdk-lib/aws-lambda-nodejs";
@@ -22,5 +22,5 @@ const cache = new Cache(stack, "Cache", {
   handlers: "src/cache.ts",
 });
 
-const settings = { entry: "src/checkout.ts", runtime: Runtime.NODEJS_24_X, memorySize: 1024 };
-cache.grantReadWrite(new NodejsFunction(stack, "Checkout", settings));
+const settings = { runtime: Runtime.NODEJS_24_X, memorySize: 1024, timeout: Duration.seconds(20) };
+cache.grantReadWrite(new NodejsFunction(stack, "Checkout", { entry: "src/checkout.ts", ...settings }));

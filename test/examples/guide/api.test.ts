@@ -2,7 +2,7 @@ import { PutItemCommand } from "@aws-sdk/client-dynamodb";
 import { startServices } from "unstale/local";
 import { expect, onTestFinished, test, vi } from "vitest";
 
-test("a page is cached, and follows every write", async () => {
+test("a page is cached, and follows every write", { timeout: 60_000 }, async () => {
   const services = await startServices();
   onTestFinished(services.stop);
   const table = { fields: { pk: "string" }, primaryIndex: { hashKey: "pk" }, stream: "new-and-old-images" } as const;
