@@ -143,6 +143,31 @@ export const outdatedGift = story(async ({ cloud, as, write, sleep }) => {
   for (const id of ["k1+new6", "k1+new7", "k0+k1"]) await read("late", id);
 });
 
+/**
+ * A busy container is sent k0 with its watch, and does not read it until Redis has lost that watch and the grace is over.
+ * A write then overtakes its load of k0.
+ */
+export const giftWithLostWatch = story(async ({ cloud, world, read, write, freezeAfterCall, sleep }) => {
+  const askers = [..."abcde"];
+  const becomeBusy = async (role: string) => {
+    for (let round = 0; round < 8; round++, await sleep(55)) for (const n of "12345") await read(role, "items", `k1${n}`);
+  };
+  await write("writer");
+  await Promise.all([...askers, "late"].map(becomeBusy));
+  for (const role of askers) await read(role);
+  for (const id of ["k16", "k17"]) await read("late", "items", id);
+  await world.instantly(() => cloud.redis.flush());
+  await read("late", "rates");
+  await sleep(6000);
+  await Promise.all([read("late", "rates"), write("writer")]);
+  const loaded = freezeAfterCall(cloud.table, "late", 40);
+  const loading = read("late");
+  await loaded;
+  await write("writer");
+  await loading;
+  await read("late");
+});
+
 /** While three shards are trusted, a container that knows only two of them rebuilds the filter. */
 export const builderWithFewerShards = story(async ({ cloud, as, read, writes }) => {
   const ids = Array.from({ length: 12 }, (_, i) => `k${i}`);

@@ -96,4 +96,5 @@ export const WATCHES: Record<string, Mutant> = {
     {},
     told(races.outdatedGift),
   ),
+  "lost-watch-is-no-cover": mutant(["lease.hasLostWatches(reply.drops)", "false"], {}, told(races.giftWithLostWatch)),
 };

@@ -42,6 +42,7 @@ export class Lease {
   /** When each digest was last dropped, by that count. What came before `#forgottenUpTo` is not here. */
   readonly #droppedAt = new Map<string, number>();
   #forgottenUpTo = 0;
+  #watchesLostAt = 0;
   #lastWatchEndsAt = Number.NEGATIVE_INFINITY;
 
   constructor(home: number) {
@@ -75,6 +76,7 @@ export class Lease {
     }
     // A slice would keep the whole reply alive that it came in.
     this.#droppedAt.set(Buffer.from(digest).toString(), ++this.drops);
+    if (digest === EVERYTHING) this.#watchesLostAt = this.drops;
     for (const follower of this.followers) {
       if (digest === EVERYTHING) follower.dropWatches();
       else follower.drop(digest, own);
@@ -83,6 +85,11 @@ export class Lease {
 
   dropWatches(): void {
     this.drop(EVERYTHING);
+  }
+
+  /** Whether Redis may have lost its watches since `drops` was counted. Those of a reply from before then cover nothing. */
+  hasLostWatches(drops: number): boolean {
+    return drops < this.#watchesLostAt;
   }
 
   /**

@@ -189,10 +189,12 @@ export class Copies<Value> {
     confirmations: readonly Confirmation[],
   ): Watch | undefined {
     if (!takesWatch || confirmations.length === 0) return undefined;
+    const { lease } = this.#parts.shards;
     let until = Number.POSITIVE_INFINITY;
     let leaseMs = Math.min(policy.leaseMs, basis.leaseMs ?? policy.leaseMs);
     for (const { shard, reply, watchedUntil, digests } of confirmations) {
-      const watch = reply && shard.watchFrom(reply, watchedUntil, digests, leaseMs);
+      if (!reply || lease.hasLostWatches(reply.drops)) return undefined;
+      const watch = shard.watchFrom(reply, watchedUntil, digests, leaseMs);
       if (!watch) return undefined;
       until = Math.min(until, watch.until);
       leaseMs = watch.leaseMs;
