@@ -150,7 +150,8 @@ export const outdatedGift = story(async ({ cloud, as, write, sleep }) => {
 export const giftWithLostWatch = story(async ({ cloud, world, read, write, freezeAfterCall, sleep }) => {
   const askers = [..."abcde"];
   const becomeBusy = async (role: string) => {
-    for (let round = 0; round < 8; round++, await sleep(55)) for (const n of "12345") await read(role, "items", `k1${n}`);
+    for (let round = 0; round < 8; round++, await sleep(55))
+      for (const n of "12345") await read(role, "items", `k1${n}`);
   };
   await write("writer");
   await Promise.all([...askers, "late"].map(becomeBusy));

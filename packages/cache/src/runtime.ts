@@ -4,6 +4,9 @@ import { performance } from "node:perf_hooks";
 // A test's fake timers replace the globals. With them a write would wait for ever, as the clock above stays real.
 import { clearImmediate, clearTimeout, setImmediate, setTimeout } from "node:timers";
 
+/** About 25 days. Node fires a longer timer at once. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 export interface TimerOptions {
   /** The process may exit while it runs. */
   readonly inBackground?: boolean;
@@ -37,7 +40,7 @@ export const systemRuntime: Runtime = {
       immediate = setImmediate(callback);
     };
     // A deadline may have passed already, and Node prints a warning for a negative time.
-    const timer = setTimeout(fire, Math.max(0, ms));
+    const timer = setTimeout(fire, Math.min(Math.max(0, ms), LONGEST_TIMER_MS));
     if (options?.inBackground) timer.unref();
     return () => {
       clearTimeout(timer);

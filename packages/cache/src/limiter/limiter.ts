@@ -47,6 +47,11 @@ const BLOCKS_PER_LIMIT = 10;
 const MAX_CLIENTS = 10_000;
 const MAX_PLAIN_CLIENT_LENGTH = 128;
 
+/** Whether a take may be allowed, but not from the container's own block. */
+function needsCharge({ remaining, unreported, block }: Usage, cost: number): boolean {
+  return cost > 0 && cost <= remaining && unreported + cost > block;
+}
+
 /**
  * A rate limit shared by all containers, which rarely asks Redis.
  *
@@ -110,7 +115,7 @@ export class Limiter {
       now = this.#host.now();
     }
 
-    while (cost <= usage.remaining && usage.unreported + cost > usage.block && this.#host.redisIsUp(client)) {
+    while (needsCharge(usage, cost) && this.#host.redisIsUp(client)) {
       usage.wanted += cost;
       usage.report ??= this.#report(client, usage, cost).finally(() => {
         usage.report = undefined;

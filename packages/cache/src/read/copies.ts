@@ -154,7 +154,7 @@ export class Copies<Value> {
       ? cover.watch
       : undefined;
     const goodUntil = Math.max(startedAt, this.#coveredUntil(miss, copy, cover, inherited, startedAt));
-    const stillWatched = miss.held && this.#parts.memory.check(miss.held).watch ? inherited : undefined;
+    const stillWatched = inherited && miss.held && this.#parts.memory.check(miss.held).watch;
     const held = this.#hold(miss, copy, lifetime, clock.now());
     held.watch = this.#watchFrom(miss, copy, load.granted) ?? stillWatched;
     if (load.ownWrites === shards.lease.ownWrites) {

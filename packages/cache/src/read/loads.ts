@@ -115,10 +115,16 @@ export class Loads<Value> {
       if (!sound) return { ...answer, basis: undefined, goodUntil: startedAt };
       const granted = confirmed.get(result) ?? [];
       const stored = granted.length > 0 && granted.every(({ right, reply }) => right && reply);
-      const goodUntil = stored
-        ? this.#copies.keep(miss, copy, lifetime, granted, clock.now())
-        : this.#copies.keepUnstored(miss, copy, lifetime, { startedAt, ownWrites, granted, cover: covers[i] as Cover });
-      return { ...answer, basis: copy.basis, goodUntil };
+      const load = { startedAt, ownWrites, granted, cover: covers[i] as Cover };
+      try {
+        const goodUntil = stored
+          ? this.#copies.keep(miss, copy, lifetime, granted, clock.now())
+          : this.#copies.keepUnstored(miss, copy, lifetime, load);
+        return { ...answer, basis: copy.basis, goodUntil };
+      } catch (error) {
+        // Keeping a value asks its `ttl` function again, which may go by the clock.
+        return { error };
+      }
     });
   }
 
@@ -130,7 +136,12 @@ export class Loads<Value> {
       if (this.#refreshesThroughQueue && (await queue?.sendRefresh(refresh))) continue;
       // A freeze can delay this, and then Redis refuses the value.
       const work = outsideLoads(() => this.refresh(share, loading));
-      settings.waitUntil?.(work);
+      try {
+        settings.waitUntil?.(work);
+      } catch (error) {
+        // Some platforms throw outside a request. The refresh runs all the same.
+        settings.emit({ type: "error", during: "waitUntil", error });
+      }
     }
   }
 
