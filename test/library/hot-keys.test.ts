@@ -1,7 +1,19 @@
 import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
+import { CLAIM_MS } from "../../packages/cache/src/coherence/limits.ts";
 import { pass, whileTimePasses } from "./time.ts";
-import { allWaiting, createWorld, eventually, freeze, origin, services, useServices, useStoppedTime } from "./world.ts";
+import {
+  allWaiting,
+  backgroundEnded,
+  createWorld,
+  eventually,
+  freeze,
+  origin,
+  services,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices();
 
@@ -36,7 +48,8 @@ describe("one container loads while the others wait", () => {
     const holder = a.get("k");
     await gate.reached;
     const waiter = b.get("k");
-    await eventually(() => expect(services.bridge.calls({ caller: "c0" })).toBeGreaterThan(5));
+    const pastTheFirstTurn = Date.now() + CLAIM_MS + 250;
+    await eventually(() => expect(Date.now()).toBeGreaterThan(pastTheFirstTurn));
     gate.release();
     expect([await holder, await waiter, rates.calls.length]).toEqual([1, 1, 1]);
   });
@@ -119,13 +132,16 @@ describe("lives", () => {
   });
 
   test("a copy does not outlive the entry that it came from", async () => {
+    const rates = origin({ k: 1 });
     const {
       loaders: [a, b],
       lifeInRedis,
-    } = await fleet(2, origin({ k: 1 }), { ttl: "600ms" }, { lease: "1h" });
+    } = await fleet(2, rates, { ttl: "600ms" }, { lease: "1h" });
     await a.get("k");
+    await backgroundEnded();
     pass(400);
-    expect((await b.read("k")).tier).toBe("redis");
+    await watch(b, "k");
+    expect(rates.calls).toHaveLength(1);
     pass(210);
     expect(await lifeInRedis("k")).toBe(-2);
     expect((await b.read("k")).tier).toBe("origin");

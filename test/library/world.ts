@@ -85,9 +85,9 @@ export async function createWorld(shared: CacheOptions = {}, definition = byId) 
       ...options,
     });
     onTestFinished(() => {
-      // A timer that records a lapse outlives `close`, and would run into the next test's gates.
+      // A handler under way, or the timer that records a lapse, outlives `close` and would run into the next test.
       const refusal = Object.assign(new Error("the test is over"), { $metadata: { httpStatusCode: 400 } });
-      connections.dynamo.send = () => Promise.reject(refusal);
+      for (const client of [connections.dynamo, connections.sqs]) client.send = () => Promise.reject(refusal);
       return made.close();
     });
     return Object.assign(made, { events });

@@ -44,7 +44,11 @@ test("says so when no stack is running", async () => {
 });
 
 test("plays a trace within the rate limit, counts at the table, and leaves the user's products alone", async () => {
-  const cloud = await startCloud({ dataDir: folder, maxContainers: 1, env: { KEY_RATE_LIMIT: "100/1s" } });
+  const cloud = await startCloud({
+    dataDir: folder,
+    maxContainers: 1,
+    env: { KEY_RATE_LIMIT: "100/1s", REDIS_TIMEOUT: "5s" },
+  });
   onTestFinished(cloud.stop);
   const { dynamo, table } = cloud.services;
   const products = async () => (await dynamo.send(new ScanCommand({ TableName: cloud.productsTable }))).Items;
