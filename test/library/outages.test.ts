@@ -18,12 +18,16 @@ const key = { id: "a" };
 const version = async (table) => (await table.get(key))?.v;
 const withOutbox = (options = {}) =>
   createWorld({ controlTable: services.env.UNSTALE_CONTROL_TABLE, trust: "300ms", ...options });
-const comesFromMemory = (table) =>
-  eventually(async () => {
+
+async function comesFromMemory(table) {
+  // Until the breaker's next probe is due.
+  pass(1000);
+  await eventually(async () => {
     await table.get(key);
     expect(table.cache.events.findLast(({ type }) => type === "breaker")?.open).not.toBe(true);
     expect((await table.read(key)).tier).toBe("memory");
   });
+}
 
 describe("without Redis", () => {
   test.each(["hang", "reset", "error", "quota"])(
@@ -43,7 +47,6 @@ describe("without Redis", () => {
       expect(await a.get({ id: "next" })).toBeUndefined();
       expect(errors()).toBe(before);
       services.bridge.heal();
-      pass(1000);
       await comesFromMemory(a);
     },
   );

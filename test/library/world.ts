@@ -125,9 +125,12 @@ export function createControlledWorld(shared: CacheOptions = {}, definition = by
 
 /** Reads a key until this container answers it with no round trip, and returns its value. */
 export async function watch(view, key) {
-  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; pass(5)) {
+  for (const until = performance.now() + PATIENCE_MS; performance.now() < until; ) {
+    const askedAt = Date.now();
     const { value, roundTrip } = await view.read(key);
     if (!roundTrip) return value;
+    // A term or a takeover may need time. Steps taken side by side must not add up to a lease.
+    if (Date.now() === askedAt) pass(10);
   }
   throw new Error("the key was never watched");
 }
