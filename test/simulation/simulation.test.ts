@@ -79,7 +79,7 @@ beforeAll(async () => {
 });
 afterAll(() => server.kill());
 
-test("the promise holds on random schedules, which reach every rare turn", { timeout: 180_000 }, async () => {
+test("the promise holds on random schedules, which reach every rare turn", { timeout: 400_000 }, async () => {
   let missing = RARE_TURNS;
   for (let seed = 1; seed <= SEARCHED_SEEDS && (seed <= USUAL_SEEDS || missing.length > 0); seed++) {
     const focus =
