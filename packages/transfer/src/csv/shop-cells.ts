@@ -30,7 +30,7 @@ export class ShopCells {
 
   /** An id, a SKU or a handle, or else "". */
   code(role: Role): string {
-    return bareId(this.text(role) ?? "");
+    return bareId(this.text(role) ?? "").normalize();
   }
 
   get name(): string | undefined {

@@ -1,13 +1,15 @@
 import { expect, test } from "vitest";
 import { openCsv } from "./rows.ts";
 
-/** The cells that each row gives its product, or "skipped". */
+/** The cells that each row gives its product, or its fault, or "skipped". */
 async function read(...lines) {
   async function* text() {
     yield lines.join("\n");
   }
   const { rowsOf } = await openCsv(text, {}, () => {});
-  return (await Array.fromAsync(rowsOf(text()))).map(({ values, skipped }) => (skipped ? "skipped" : values));
+  return (await Array.fromAsync(rowsOf(text()))).map(
+    ({ values, skipped, fault }) => fault ?? (skipped ? "skipped" : values),
+  );
 }
 
 test.each([
@@ -45,6 +47,11 @@ test("a merchant's own words for a type or an option are not taken for the shop'
     { id: "clip", price: "0.00", category: "Video" },
     { id: "jeans_regular", name: "Jeans - Regular", category: "Bundle" },
   ]);
+});
+
+test("a variant finds its product in either Unicode form, and is told if the file lacks it", async () => {
+  const rows = await read("Handle,Title,Option1 Value,Price", "caf\u00e9,Cup,S,1", "cafe\u0301,,L,2", "jug,,L,3");
+  expect(rows).toMatchObject([{ name: "Cup - S" }, { name: "Cup - L" }, expect.stringContaining('its product "jug"')]);
 });
 
 test("a store view's own price does not cost the product", async () => {

@@ -30,6 +30,10 @@ export function shopRowReader(layout: Layout, relations: Relations): (record: Cs
     const reason = reasonToSkip(cells, layout, skuAbove);
     skuAbove = cells.code("sku");
     if (reason) return { line, values: {}, skipped: true, remarks: [reason] };
+    const product = cells.code("parent") || cells.code("handle");
+    if (product && cells.name === "" && !parent) {
+      return { line, values: {}, fault: `has no name, and no other row gives one to its product ${shown(product)}` };
+    }
 
     const { id, remark } = idOf(cells, parent, relations.sharedSkus);
     const remarks = [...(remark ? [remark] : []), ...remarksOn(cells, layout)];
