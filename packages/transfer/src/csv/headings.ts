@@ -36,8 +36,10 @@ const HEADINGS = {
   stock: [
     "stock",
     "(variant )?(inventory|stock) (qty|quantity)|(current )?stock( level| on hand| count)?|current quantity.*|.+ warehouse quantity",
-    "quantity|qty|inventory|(quantity |qty )?on hand|(quantity|qty|units) (available|in stock)|available (quantity|qty)",
+    "quantity|qty|inventory|(quantity|qty|units) (available|in stock)|available (quantity|qty|not editable)",
     "inventory (count|level)|(available|total) stock|stock available|(product|variant) (stock|quantity|qty)",
+    // It counts units that are sold but not yet sent, so any column of what is available is better.
+    "(quantity |qty )?on hand",
     "sell on google quantity|quantity to sell on facebook",
     "(lager)? bestand|inventario|magazzino|voorraad|estoque",
     "lager|existencias|menge|quantite|cantidad|quantita|aantal|quantidade",

@@ -90,3 +90,10 @@ test.each(["sell_on_google_quantity", "quantity_to_sell_on_facebook", "Inventory
     expect(await read(`id,title,price,${heading}`, "a,Mug,15.00 USD,4")).toMatchObject([{ stock: "4" }]);
   },
 );
+
+test.each(["Available (not editable)", "Qty Available", "Available stock"])(
+  "%s is the stock, and not what is on hand",
+  async (heading) => {
+    expect(await read(`SKU,Name,Price,On hand,${heading}`, "jug,Jug,9,7,5")).toMatchObject([{ stock: "5" }]);
+  },
+);
