@@ -33,7 +33,11 @@ local function noteMoment()
       kept[#kept + 1] = at .. ":" .. position .. ","
     end
   end
-  moments = table.concat(kept) .. (continued and "" or time .. ":" .. Call.head.position .. ",")
+  -- Older gopher-lua cuts short a concatenation that ends an `or` inside another.
+  if not continued then
+    kept[#kept + 1] = time .. ":" .. Call.head.position .. ","
+  end
+  moments = table.concat(kept)
 end
 
 -- `late` says that the write is older than any index's lag.

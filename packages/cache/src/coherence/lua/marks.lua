@@ -44,12 +44,13 @@ function Marks.record(digest, text, position, neededUntil)
   if known <= position and (forEver or expiresAt >= neededUntil) then
     return text
   end
-  expiresAt = forEver and 0 or math.max(expiresAt, neededUntil + SPARE_MS)
-  text = table.concat({ Call.head.epoch, math.min(known, position), expiresAt }, " ")
+  -- A new local, since older gopher-lua overwrites the target of `and` and `or` before it has read all their operands.
+  local keptUntil = forEver and 0 or math.max(expiresAt, neededUntil + SPARE_MS)
+  text = table.concat({ Call.head.epoch, math.min(known, position), keptUntil }, " ")
   if forEver then
     redis.call("SET", Marks.key(digest), text)
   else
-    redis.call("SET", Marks.key(digest), text, "PXAT", expiresAt)
+    redis.call("SET", Marks.key(digest), text, "PXAT", keptUntil)
   end
   return text
 end
