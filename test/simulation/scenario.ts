@@ -135,7 +135,7 @@ function draw(chance: Chance) {
     memoryItems: chance.pick([2, 6, 1000, 1000]),
     memoryTtlMs: chance.pick([3000, 180_000, 180_000]),
     /** A container gives its table one of these leases, in place of its cache's. */
-    tableLeasesMs: chance.pick([[], [], [], [0], redisMustLast ? [] : [0, 50, 600]]) as number[],
+    tableLeasesMs: chance.pick([[], [], [], [0], controlTable || redisMustLast ? [0, 50, 600] : []]) as number[],
     controlTable,
     /** Each container takes one of these lists of Redis servers. Once the faults end, all take the last. */
     shardLists: controlTable ? chance.pick(SHARD_LISTS) : [[0]],

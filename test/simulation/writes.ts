@@ -187,7 +187,8 @@ export class Writes {
     for (const id of ids) {
       const own = changes.find((change) => change.id === id);
       // A delete may take effect unseen, just before another write that removes or replaces the whole item.
-      const sweptAway = ({ id: other, before, after }: Change) => other === id && after?.born?.N !== before?.born?.N;
+      const sweptAway = ({ id: other, before, after }: Change) =>
+        other === id && (!after || after.born?.N !== before?.born?.N);
       if (!own && !(kind === "delete" && (wasAbsent || this.#cloud.changes.slice(from).some(sweptAway)))) {
         world.fail(`false outcome: ${kind} of ${id} said "yes", and was not stored`);
       }
