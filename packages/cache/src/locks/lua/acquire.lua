@@ -31,7 +31,9 @@ for _, line in ipairs(Lines.all) do
       waiting = waiting + 1
     end
   end
-  ahead, waiters = math.max(ahead, conflicts), math.max(waiters, waiting)
+  -- In one assignment, older gopher-lua also writes the first result over the script's first local.
+  ahead = math.max(ahead, conflicts)
+  waiters = math.max(waiters, waiting)
 end
 
 if ahead == 0 then
