@@ -28,6 +28,16 @@ interface Parts {
 }
 
 /**
+ * Applying any key of a table voids and logs all of its indexes, so those need no naming beside one.
+ * Lone index: only a page is watched, and so its digest is all that a shard is to log for its followers.
+ */
+function worthNaming(digests: readonly string[]): string[] {
+  const isKey = (digest: string): boolean => writtenAt(digest) !== "any shard";
+  const withKeys = new Set(digests.filter(isKey).map(sourceOf));
+  return digests.filter((digest) => isKey(digest) || !withKeys.has(sourceOf(digest)));
+}
+
+/**
  * What a container does when it cannot reach a shard. It leaves a token in the control item, and a writer also leaves its
  * digests there. Each renewal of trust removes the token. So a token that stands for a whole `trust` proves that Redis
  * answers nobody, and is recorded as a lapse. From then on writers need not wait for trust to run out.
@@ -55,8 +65,7 @@ export class Outbox {
     ) {
       return before;
     }
-    // Applying the outbox voids every index of a table, so none needs naming.
-    const keys = digests.filter((digest) => writtenAt(digest) !== "any shard");
+    const keys = worthNaming(digests);
     const named = record?.keys ?? [];
     const few =
       named.length + keys.length <= MAX_NAMED_KEYS && (!record || record.version - record.tidied < MAX_NAMING_RAISES);
