@@ -246,6 +246,44 @@ export const ownerCutOff = story(async ({ cloud, watch, write, keepReading }) =>
   await Promise.all(["server0", "server1", "server2"].map((role) => keepReading(role, writing)));
 });
 
+/** One shard hears late of a tag. Meanwhile values at the others are built from a rate there, which has that tag. */
+export const tagAtLateShard = story(async ({ cloud, as, read, refuseScripts, write, sleep }) => {
+  const readTotals = async () => {
+    for (const other of "123456") {
+      const total = async (app) => ({ value: await app.total(`k0+k${other}`), tier: "getOrSet" });
+      await as("reader", (app) => checkedParts(cloud, app, () => total(app)));
+    }
+  };
+  for (const server of cloud.servers) {
+    await read("reader", "rates");
+    const mend = refuseScripts(/knownIndexes/, [server]);
+    const writing = write("writer");
+    await sleep(20);
+    await Promise.all([readTotals(), writing]);
+    mend();
+    await readTotals();
+    await sleep(1500);
+  }
+});
+
+/** Pages of the index are watched, and their item is not. Its write reaches its owner, but not the readers' homes. */
+export const unannouncedPage = story(async ({ cloud, as, refuseScripts, write, sleep }) => {
+  const readPages = async (times: number) => {
+    for (const role of ["server0", "server1", "server2"]) {
+      await as(role, async (app) => {
+        for (let i = 0; i < times; i++) for (const one of CATEGORIES) await checkedIndexPage(cloud, app, one);
+      });
+    }
+  };
+  await readPages(1);
+  await write("writer");
+  await sleep(3500);
+  await readPages(20);
+  refuseScripts(/"announce":true/);
+  await write("writer");
+  await readPages(1);
+});
+
 /** A key's owner loses its watches, which the reader does not hear at its home. The key is written long after. */
 export const lostWatchesOfOwner = story(async ({ cloud, world, as, read, watch, write, evict, sleep }) => {
   await write("writer");

@@ -39,6 +39,16 @@ function stageOf(cloud: Cloud, fleet) {
     cut(role: string, ms = FOREVER) {
       container(role).cutOffUntil = world.now + ms;
     },
+    /** Fails the scripts whose arguments match. Returns the function that ends this. */
+    refuseScripts(pattern: RegExp, servers = cloud.servers) {
+      let refusing = true;
+      for (const server of servers) {
+        const evaluate = server.eval;
+        server.eval = (...call) =>
+          refusing && pattern.test(call[2].join(" ")) ? Promise.reject(new Error("OOM")) : evaluate.apply(server, call);
+      }
+      return () => (refusing = false);
+    },
     evict: (pattern: RegExp, redis = cloud.redis) =>
       world.instantly(async () => redis.evict((await redis.keys()).filter((key) => pattern.test(key)))),
     /** Resolves once the table has served its next such call, whose reply then waits for the container to thaw. */

@@ -121,6 +121,16 @@ export const SHARDING: Record<string, Mutant> = {
     reads: ["quote"],
     writes: ["quoteByTag"],
   }),
+  "tags-where-they-were-read": mutant(
+    ["for (const shard of placed.keys()) place(tag, shard);", "place(tag, own);"],
+    { ...SHARDS, writes: ["rateByTag"] },
+    told(races.tagAtLateShard),
+  ),
+  "outbox-names-lone-index": mutant(
+    ["|| !withKeys.has(sourceOf(digest))", ""],
+    { ...SHARDS, attached: true, writes: ["attachedPut"] },
+    told(races.unannouncedPage),
+  ),
   "new-home-drops-watches": mutant(
     ["this.home = shardNumber; this.dropWatches();", "this.home = shardNumber;"],
     {

@@ -63,7 +63,7 @@ export function shardNumberOf(digest: string, shardCount: number): number {
  * Where a digest is written, and so where a value that depends on it must be checked.
  *
  * - `owner`: a key, at the one shard that owns it.
- * - `every shard`: a tag or a clear. A value is checked at its own shard.
+ * - `every shard`: a tag or a clear. A value is checked at its own shard, and at those of its other dependencies.
  * - `any shard`: an index or "any write", at the owner of the item that was written. A value is checked at all of them.
  */
 export function writtenAt(digest: string): "owner" | "every shard" | "any shard" {

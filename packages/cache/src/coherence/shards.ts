@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { groupBy } from "../batches.ts";
 import { check } from "../checks.ts";
 import type { Clock } from "../clock.ts";
 import type { Dynamo } from "../dynamo/dynamo.ts";
@@ -73,15 +74,21 @@ export class Shards {
     return this.ownerOf(hash("sha256", name));
   }
 
-  /** Where each dependency of a value at `own` is checked, with the clear of its source. `own` is always among them. */
+  /**
+   * Where each dependency of a value at `own` is checked, with the clear of its source. `own` is always among them.
+   *
+   * Late shard: a tag is voided at `own`, and a value is then built from one with that tag at a shard that has yet to hear
+   * of it. So a tag is checked at every shard that the value was read from.
+   */
   placeDependencies(own: Shard, dependencies: readonly string[]): Map<Shard, string[]> {
     const placed = new Map([[own, new Set<string>()]]);
-    for (const digest of dependencies) {
-      const where = writtenAt(digest);
-      for (const shard of where === "any shard" ? this.all : [where === "owner" ? this.ownerOf(digest) : own]) {
-        placed.set(shard, (placed.get(shard) ?? new Set<string>()).add(digest).add(sourceOf(digest) + WHOLE_SOURCE));
-      }
-    }
+    const place = (digest: string, shard: Shard): void => {
+      placed.set(shard, (placed.get(shard) ?? new Set<string>()).add(digest).add(sourceOf(digest) + WHOLE_SOURCE));
+    };
+    const byPlace = groupBy(dependencies, writtenAt);
+    for (const digest of byPlace.get("owner") ?? []) place(digest, this.ownerOf(digest));
+    for (const digest of byPlace.get("any shard") ?? []) for (const shard of this.all) place(digest, shard);
+    for (const tag of byPlace.get("every shard") ?? []) for (const shard of placed.keys()) place(tag, shard);
     return new Map([...placed].map(([shard, digests]) => [shard, [...digests]]));
   }
 }
