@@ -2,7 +2,16 @@ import { hash } from "node:crypto";
 import { createCache } from "unstale";
 import { describe, expect, test } from "vitest";
 import { pass } from "./time.ts";
-import { backgroundEnded, byId, createControlledWorld, services, useServices, useStoppedTime, watch } from "./world.ts";
+import {
+  backgroundEnded,
+  byId,
+  createControlledWorld,
+  eventually,
+  services,
+  useServices,
+  useStoppedTime,
+  watch,
+} from "./world.ts";
 
 useServices({ shards: 3 });
 useStoppedTime();
@@ -73,6 +82,25 @@ test("a value follows what it read at other shards, and is a hit in two round tr
   await backgroundEnded();
   expect((await sum("cold").read("all")).tier).toBe("redis");
   expect(services.shards.map(({ bridge }) => bridge.calls({ caller: "cold" }))).toEqual([1, 1, 1]);
+});
+
+test("a value follows a tag of what it read, also if that shard hears of the tag after its own", async () => {
+  const world = await shardedWorld({ trust: "1m" });
+  const [writer, reader] = [world.cache("writer"), world.cache("reader")];
+  const ids = keys("price", 20).map(({ id }) => id);
+  let rate = 1;
+  const rates = reader.loader({ name: "rates", tags: ["bank"], load: () => rate });
+  const prices = reader.loader({ name: "prices", load: (id) => rates.get(`${id} rate`) });
+  const rateIds = ids.map((id) => `${id} rate`);
+  await rates.getMany(rateIds);
+  rate = 2;
+  const gates = services.shards.slice(1).map(({ bridge }) => bridge.hold({ caller: "writer" }));
+  const invalidating = writer.invalidateTag("bank");
+  await eventually(async () => expect(await rates.getMany(rateIds)).toContain(2));
+  expect(await prices.getMany(ids)).toContain(1);
+  for (const gate of gates) gate.release();
+  await invalidating;
+  expect(new Set(await prices.getMany(ids))).toEqual(new Set([2]));
 });
 
 test("the filter, locks and limits work, and the filter takes one scan", async () => {
@@ -183,6 +211,16 @@ describe("the hot set", () => {
     const [changed, ...others] = await newcomer.readMany(keys("item", 30));
     expect(changed.value.v).toBe(2);
     expect(others.filter(({ tier, roundTrip }) => tier !== "memory" || roundTrip)).toEqual([]);
+  });
+
+  test("gives staleIfError nothing that is known to be overwritten", async () => {
+    const { world } = await hotWorld();
+    const newcomer = await busy(world, "new");
+    await missAFewTimes(newcomer);
+    await newcomer.put({ id: "item-0", v: 2 });
+    for (const endpoint of [services.table, ...services.shards.map(({ bridge }) => bridge)]) endpoint.fail("error");
+    const lenient = newcomer.cache.table({ name: world.name, key: ["id"], staleIfError: true });
+    await expect(lenient.get({ id: "item-0" })).rejects.toMatchObject({ code: "UNAVAILABLE" });
   });
 
   test("a changed entry comes back with one load, and no miss in the other containers", async () => {

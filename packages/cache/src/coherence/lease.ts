@@ -97,7 +97,10 @@ export class Lease {
    * Late reply: Redis answers v1, B writes v2, a second reply drops the key, and only then the first one arrives.
    */
   hasDropped(digests: readonly string[], drops: number): boolean {
-    if (drops === this.drops) return false;
-    return drops < this.#forgottenUpTo || digests.some((digest) => (this.#droppedAt.get(digest) ?? 0) > drops);
+    return drops < this.#forgottenUpTo || this.hasSurelyDropped(digests, drops);
+  }
+
+  hasSurelyDropped(digests: readonly string[], drops: number): boolean {
+    return drops < this.drops && digests.some((digest) => (this.#droppedAt.get(digest) ?? 0) > drops);
   }
 }

@@ -111,6 +111,9 @@ export class Copies<Value> {
   ): number {
     const { lease } = this.#parts.shards;
     const held = this.#hold(miss, copy, lifetime, now);
+    // A gift or a late reply may bring a value that is known to be overwritten, which `staleIfError` must not serve.
+    if (confirmations.some(({ reply, digests }) => reply && lease.hasSurelyDropped(digests, reply.drops)))
+      this.#parts.memory.dropEntry(held);
     const watch = this.#watchFrom(miss, copy, confirmations);
     const askedAt = Math.min(...confirmations.map(({ reply }) => reply?.sentAt ?? Number.NEGATIVE_INFINITY));
     if (!watch) return askedAt;
