@@ -103,10 +103,9 @@ export class ReadPath<Value> {
 
   /** The value, if memory may answer alone. */
   getIfHeld(id: string): Promise<Value | undefined> | undefined {
-    const now = this.#clock.now();
-    this.#pace.noteRead(now);
-    const held = this.#hit(id, now);
-    return held && (held.promise ?? Promise.resolve(share(held.copy.value)));
+    const held = this.#heldById.get(id);
+    if (held === undefined || !this.#answersAlone(held, this.#beginRead())) return undefined;
+    return held.promise ?? Promise.resolve(share(held.copy.value));
   }
 
   /** Whether memory has a copy that needs only a lease to answer. */
@@ -126,7 +125,7 @@ export class ReadPath<Value> {
   }
 
   async read(id: string, recipe = this.#recipe): Promise<Reading<Value>> {
-    const now = this.#clock.now();
+    const now = this.#beginRead();
     const reading = this.#readAlone(id, now, recipe);
     if (reading) return reading;
     const opening = this.#openGift(id, now, recipe);
@@ -134,7 +133,7 @@ export class ReadPath<Value> {
   }
 
   async readMany(ids: readonly string[], recipe = this.#recipe): Promise<Reading<Value>[]> {
-    const now = this.#clock.now();
+    const now = this.#beginRead();
     const readings = ids.map((id) => this.#readAlone(id, now, recipe));
     for (let i = 0; i < ids.length && this.#parts.gifts.bytes > 0; i++) {
       const opening = readings[i] ? undefined : this.#openGift(ids[i] as string, now, recipe);
@@ -179,24 +178,29 @@ export class ReadPath<Value> {
     return loads.refresh(misses, this.#recipe);
   }
 
+  /** Returns the time. */
+  #beginRead(): number {
+    const now = this.#clock.now();
+    this.#pace.noteRead(now);
+    return now;
+  }
+
   /** A copy answers alone only under a watch, and within a lease of the last word from Redis. */
-  #hit(id: string, now: number): Held<Value> | undefined {
-    const held = this.#heldById.get(id);
-    if (held === undefined || now >= this.#memory.check(held).aloneUntil) return undefined;
+  #answersAlone(held: Held<Value>, now: number): boolean {
+    if (now >= this.#memory.check(held).aloneUntil) return false;
     const leaseLeftMs = this.#lease.syncedAt + held.leaseMs - now;
-    if (leaseLeftMs <= 0 || currentLoad()) return undefined;
+    if (leaseLeftMs <= 0 || currentLoad()) return false;
     if (this.#pace.expectsNoReadWithin(leaseLeftMs))
       this.#parts.leaseRenewal.runAhead(now, held.leaseMs, this.#pace.isBusy(now));
     this.#memory.retention.touch(held);
     held.interest.noteAnswer(now, false);
     this.#counts.memory++;
-    return held;
+    return true;
   }
 
   #readAlone(id: string, now: number, { policy }: Recipe<Value>): Reading<Value> | undefined {
-    this.#pace.noteRead(now);
-    const held = policy === this.policy || this.optionsOf(id) === policy.options ? this.#hit(id, now) : undefined;
-    if (held)
+    const held = this.#heldById.get(id);
+    if (held && (policy === this.policy || held.options === policy.options) && this.#answersAlone(held, now))
       return {
         value: held.promise ? held.copy.value : share(held.copy.value),
         tier: "memory",
