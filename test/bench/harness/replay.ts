@@ -85,7 +85,9 @@ async function replay(name: Name, link: Link, shape: Shape, { stretches }: Traff
     const latencies: number[] = [];
     const requests = ids.entries();
     await Promise.all(
-      containers.map(async (container) => {
+      containers.map(async (container, number) => {
+        // Otherwise all would send their first requests in one instant, and queue for this process.
+        if (shape.pauseMs) await sleep((shape.pauseMs * number) / containers.length);
         for (const [i, id] of requests) {
           if (i % REQUESTS_A_WRITE === REQUESTS_A_WRITE / 2) {
             rereads.write(id);
