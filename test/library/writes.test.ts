@@ -171,6 +171,50 @@ describe("a decision guards what it looked at", () => {
   });
 });
 
+test("a write takes its arguments as they are at the call, so a loop may use one object again", async () => {
+  const world = await createWorld();
+  const a = world.container("a", { schema: z.looseObject({ id: z.string() }) });
+  const eachWithOneObject = (ids, write) => {
+    const [reusedKey, item] = [{}, { nested: {} }];
+    return Promise.all(
+      ids.map((id) => {
+        reusedKey.id = item.id = item.nested.id = id;
+        return write(reusedKey, item);
+      }),
+    );
+  };
+  await eachWithOneObject(["p1", "p2"], (_, item) => a.put(item));
+  await eachWithOneObject(["m1", "m2"], (_, item) => a.putMany([key, item]));
+  await a.putMany([{ id: "u1" }, { id: "u2" }]);
+  await eachWithOneObject(["u1", "u2"], (reusedKey, item) => a.update(reusedKey, item));
+  await eachWithOneObject(["f1", "f2"], (reusedKey, { id }) => a.update(reusedKey, () => ({ nested: { id } })));
+  const ids = ["p1", "p2", "m1", "m2", "u1", "u2", "f1", "f2"];
+  expect(await a.getMany(ids.map((id) => ({ id })))).toEqual(ids.map((id) => ({ id, nested: { id } })));
+});
+
+test("an attribute named __proto__ is refused, and one that another program wrote harms no call", async () => {
+  const world = await createWorld();
+  const a = world.container("a");
+  const odd = JSON.parse('{ "__proto__": { "admin": true } }');
+  const refused = { code: "INVALID_ITEM", written: "no", message: expect.stringContaining("__proto__") };
+  await expect(a.put({ ...key, ...odd })).rejects.toMatchObject(refused);
+  await expect(a.put({ ...key, list: [odd] })).rejects.toMatchObject(refused);
+  await expect(a.update(key, () => odd)).rejects.toMatchObject(refused);
+
+  await DynamoDBDocumentClient.from(services.dynamo).send(
+    new UpdateCommand({
+      TableName: world.name,
+      Key: key,
+      UpdateExpression: "SET #odd = :odd",
+      ExpressionAttributeNames: { "#odd": "__proto__" },
+      ExpressionAttributeValues: { ":odd": { admin: true } },
+    }),
+  );
+  expect(await a.getMany([key, { id: "b" }])).toEqual([key, undefined]);
+  expect(await a.update(key, (current) => ({ ...current, v: 1 }))).toEqual({ ...key, v: 1 });
+  expect(await a.delete(key)).toBe(true);
+});
+
 test("an item is stored as it is, or refused", async () => {
   const a = (await createWorld()).container("a");
   const cycle = {};

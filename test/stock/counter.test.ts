@@ -153,6 +153,20 @@ describe("reserving", () => {
   });
 });
 
+test("set and add take their numbers as they are at the call", async () => {
+  const { counter } = await createCounters({ left: 5, segments: 1 });
+  const wanted = { left: 10 };
+  const setting = counter.set("tickets", wanted);
+  wanted.left = -1;
+  expect(await setting).toEqual({ left: 10, segments: 1 });
+  const request = { key: "first", units: 1 };
+  const adding = counter.add("tickets", request);
+  Object.assign(request, { key: "second", units: 2 });
+  await adding;
+  await counter.add("tickets", request);
+  expect(await counter.read("tickets")).toEqual({ left: 13, segments: 1 });
+});
+
 describe("when sold out", () => {
   async function soldOut() {
     const counters = await createCounters({ left: 3, segments: 3 }, lasting);

@@ -71,9 +71,10 @@ export class Counter {
     checkText(name, "a counter's name");
     checkOptions(wanted, { left: true, segments: true }, "set");
     checkConditionOptions(options, "set");
-    if (wanted.left !== undefined) checkCount(wanted.left, "left", 0);
-    if (wanted.segments !== undefined) checkCount(wanted.segments, "segments", 1, MAX_SEGMENTS);
-    return (await this.#parts()).levels.set(name, wanted, options);
+    const { left, segments } = wanted;
+    if (left !== undefined) checkCount(left, "left", 0);
+    if (segments !== undefined) checkCount(segments, "segments", 1, MAX_SEGMENTS);
+    return (await this.#parts()).levels.set(name, { left, segments }, options);
   }
 
   /** Changes what is left by `units`, once for each key. After any error, call it again with the same key. */
@@ -81,9 +82,10 @@ export class Counter {
     checkText(name, "a counter's name");
     checkOptions(request, { key: true, units: true }, "add");
     checkConditionOptions(options, "add");
-    checkText(request.key, "an addition's key");
-    checkCount(request.units, "units", Number.MIN_SAFE_INTEGER);
-    return (await this.#parts()).levels.add(name, request, options);
+    const { key, units } = request;
+    checkText(key, "an addition's key");
+    checkCount(units, "units", Number.MIN_SAFE_INTEGER);
+    return (await this.#parts()).levels.add(name, { key, units }, options);
   }
 
   /** Ends a counter and its reservations. `sweep` clears their items away, and the name is free after that. */

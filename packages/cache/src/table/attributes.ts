@@ -13,11 +13,14 @@ type Sdk = typeof import("@aws-sdk/util-dynamodb");
 
 /** Where an item records the ids of its latest writes. Readers never see it. */
 export const WRITE_IDS = "_unstale";
+const PROTO = "__proto__";
 const MAX_DEPTH = 32;
 
 let sdk: Sdk | undefined;
 
+/** Also without an attribute named `__proto__`, if the SDK has returned its name with no value. */
 export function withoutWriteIds({ [WRITE_IDS]: _, ...item }: Attributes): Attributes {
+  if (item[PROTO] === undefined) delete item[PROTO];
   return item;
 }
 
@@ -49,14 +52,32 @@ export function checkDocument(value: unknown): asserts value is Document {
   const isObject = typeof value === "object" && value !== null;
   const problem = isObject ? (lossIn(value) ?? builtInOf(value)) : String(value === null ? value : typeof value);
   if (problem !== "Object") throw new UnstaleError("INVALID_ITEM", `expected an object of attributes; got ${problem}`);
+  if (Object.hasOwn(value as Document, PROTO))
+    throw new UnstaleError(
+      "INVALID_ITEM",
+      `an attribute cannot be named ${PROTO}, since the SDK does not read it back`,
+    );
   for (const [name, attribute] of Object.entries(value as Document)) {
     const unfit = attribute === undefined ? undefined : unfitIn(attribute, 1);
-    if (unfit)
-      throw new UnstaleError("INVALID_ITEM", `attribute "${name}" holds ${unfit}, which DynamoDB cannot store`);
+    if (unfit) throw new UnstaleError("INVALID_ITEM", `attribute "${name}" holds ${unfit}, which a table cannot store`);
   }
 }
 
-/** Describes the first thing in `value` that DynamoDB has no place for. */
+/** A checked copy, which nothing that the caller does later can change. */
+export function copyOfDocument(value: unknown): Document {
+  checkDocument(value);
+  return copyOf(value) as Document;
+}
+
+export function copyOf(value: unknown): unknown {
+  if (typeof value !== "object" || value === null || isNumberValue(value)) return value;
+  if (Array.isArray(value)) return value.map(copyOf);
+  if (ArrayBuffer.isView(value)) return Uint8Array.prototype.slice.call(value);
+  if (Symbol.iterator in value) return new Set(Array.from(value as Set<unknown>, copyOf));
+  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, copyOf(field)]));
+}
+
+/** Describes the first thing in `value` that would not come back from a table. */
 function unfitIn(value: unknown, depth: number): string | undefined {
   if (depth > MAX_DEPTH) return `a cycle, or nesting over ${MAX_DEPTH} deep`;
   if (typeof value === "number" && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
@@ -68,6 +89,7 @@ function unfitIn(value: unknown, depth: number): string | undefined {
   const [builtIn, loss] = [builtInOf(value), lossIn(value)];
   if (loss || builtIn === "Uint8Array") return loss;
   if (!["Object", "Array", "Set"].includes(builtIn)) return `a ${builtIn}`;
+  if (Object.hasOwn(value, PROTO)) return `a field named ${PROTO}`;
   const members = builtIn === "Object" ? fieldsOf(value).map(([, field]) => field) : (value as Iterable<unknown>);
   for (const member of members) {
     const unfit = unfitIn(member, depth + 1);

@@ -1,7 +1,7 @@
 import type { AttributeValue, ConditionCheck, TransactWriteItem } from "@aws-sdk/client-dynamodb";
 import type { Attributes, Input } from "../dynamo/ports.ts";
 import { UnstaleError } from "../errors.ts";
-import { WRITE_IDS } from "./attributes.ts";
+import { WRITE_IDS, withoutWriteIds } from "./attributes.ts";
 import { historyAfter } from "./write-ids.ts";
 
 const MAX_EXPRESSION_BYTES = 4096;
@@ -59,7 +59,7 @@ function unchanged(placeholders: Placeholders, key: Attributes, base: Attributes
       `the write's condition, function or schema looked at ${looked.length} attributes, and DynamoDB can guard ${MAX_COMPARED}; look at fewer, or keep them in one map`,
     );
   }
-  return [...new Set([keyName, WRITE_IDS, ...looked, ...(plan.whole ? Object.keys(base) : [])])]
+  return [...new Set([keyName, WRITE_IDS, ...looked, ...(plan.whole ? Object.keys(withoutWriteIds(base)) : [])])]
     .slice(0, MAX_COMPARED + 2)
     .map((name) =>
       Object.hasOwn(base, name)

@@ -8,7 +8,16 @@ import type { Fence, Guard, ItemLocks, LockTimes } from "../lock-contract.ts";
 import type { MaybeFrozen } from "../read/frozen.ts";
 import { currentLoad, readingAfresh } from "../read/load-scope.ts";
 import { WRITE_OPTIONS, type WriteOptions } from "../read/view.ts";
-import { checkDocument, type Document, fieldsOf, toAttributes, toDocument, WRITE_IDS } from "./attributes.ts";
+import {
+  checkDocument,
+  copyOf,
+  copyOfDocument,
+  type Document,
+  fieldsOf,
+  toAttributes,
+  toDocument,
+  WRITE_IDS,
+} from "./attributes.ts";
 import { batchPut } from "./batch-put.ts";
 import { type ItemChange, invalidationOf, needsImages } from "./changes.ts";
 import { type Commit, commit, type Decide, type TableAccess } from "./commit.ts";
@@ -71,8 +80,9 @@ export class Writer<Stored, Item> {
   }
 
   async put(item: MaybeFrozen<Stored>, options: ConditionalWriteOptions<Stored>): Promise<void> {
-    const attributes = await beforeWriting(() => this.#prepare(item));
-    await this.#write(item, options, () => ({ kind: "put", item: attributes }));
+    const copy = await beforeWriting(() => copyOfDocument(item));
+    const attributes = await beforeWriting(() => this.#prepare(copy));
+    await this.#write(copy, options, () => ({ kind: "put", item: attributes }));
   }
 
   async putMany(items: readonly MaybeFrozen<Stored>[], options: FencedWriteOptions): Promise<void> {
@@ -81,7 +91,8 @@ export class Writer<Stored, Item> {
       checkOptions(options, FENCED_OPTIONS, "putMany");
       if (!Array.isArray(items))
         throw new UnstaleError("INVALID_ITEM", `expected an array of items; got ${typeof items}`);
-      for (const item of items) byId.set(this.#parts.store.keys.idOf(item), await this.#prepare(item));
+      for (const item of items.map(copyOfDocument))
+        byId.set(this.#parts.store.keys.idOf(item), await this.#prepare(item));
       await this.#parts.invalidator.prepare();
       return this.#guardsOf(options);
     });
@@ -90,10 +101,17 @@ export class Writer<Stored, Item> {
     await this.#finish(await (fenced ? this.#putEach(byId, guards) : this.#putInBatches(byId)), options);
   }
 
-  async update(key: Document, changes: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
+  async update(givenKey: Document, update: Update<Stored>, options: ConditionalWriteOptions<Stored>): Promise<Item> {
     const { keys, tableName } = this.#parts.store;
     const { schema } = this.#rules;
     noteSightOfItem();
+    const { key, changes } = await beforeWriting(() => {
+      this.checkedId(givenKey);
+      return {
+        key: copyOf(Object.fromEntries(keys.names.map((name) => [name, givenKey[name]]))) as Document,
+        changes: typeof update === "function" ? update : copyOfDocument(update),
+      };
+    });
     const attempt = await this.#write(key, options, async (current) => {
       const computed = typeof changes === "function";
       if (!computed && !current)
@@ -101,7 +119,7 @@ export class Writer<Stored, Item> {
       const [byFunction, bySchema] = [new Inspection(), new Inspection()];
       const given: unknown = computed ? await byFunction.run(current, changes as (item: never) => unknown) : changes;
       checkDocument(given);
-      const merged = { ...Object.fromEntries(keys.names.map((name) => [name, key[name]])), ...current, ...given };
+      const merged = { ...key, ...current, ...given };
       if (keys.idOf(merged) !== keys.idOf(key))
         throw new UnstaleError("INVALID_ITEM", "an update cannot change the key");
       if (schema) await bySchema.run(Object.fromEntries(fieldsOf(merged)), (item) => conform(schema, item, given));
@@ -135,8 +153,7 @@ export class Writer<Stored, Item> {
     return id;
   }
 
-  async #prepare(item: unknown): Promise<Attributes> {
-    checkDocument(item);
+  async #prepare(item: Document): Promise<Attributes> {
     this.checkedId(item);
     await conform(this.#rules.schema, item, item);
     return toAttributes(item);
