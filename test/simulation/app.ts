@@ -1,6 +1,6 @@
 import { GetItemCommand, ScanCommand } from "@aws-sdk/client-dynamodb";
 import { cacheAside } from "../../packages/demo/src/traffic/cache-aside.ts";
-import { sdkClient, withTimeout } from "./attached.ts";
+import { indexPage, sdkClient, withTimeout } from "./attached.ts";
 import type { Cloud } from "./cloud.ts";
 import { Container } from "./container.ts";
 import { stampOf } from "./history.ts";
@@ -103,6 +103,51 @@ export function unstaleApp({ Cache, cachingEngine, LazyPort, resolveSettings, da
     const indexes = world.chance.happens(scenario.toldOfIndex) ? { byCategory: { key: ["category"] } } : undefined;
     if (db) cache.attach(db, { tables: { items: { key: ["id"], stream: scenario.stream, lease, indexes } } });
 
+    const quotes = cache.loader({
+      ...policy,
+      name: "quotes",
+      tags: ({ id }) => [`quote:${id}`],
+      load: always("quotes"),
+    });
+    const lists = cache.loader({
+      ...policy,
+      name: "lists",
+      tags: ({ id }) => [`category:${id}`],
+      load: always("lists"),
+    });
+    /** Built from reads that go past the cache: one item, or with the key "all" the whole table. */
+    const reports = cache.loader({
+      ...policy,
+      name: "reports",
+      async load(id) {
+        const input = { TableName: "items", ConsistentRead: true };
+        if (id !== "all") {
+          const { Item } = await db.send(new GetItemCommand({ ...input, Key: { id: { S: id } } }));
+          return { parts: [["items", id, stampOf(Item)]] };
+        }
+        const { Items } = await db.send(new ScanCommand(input));
+        return { parts: ["k0", "k1"].map((one) => ["items", one, stampOf(Items.find((item) => item.id.S === one))]) };
+      },
+    });
+    const partsOf = async (name: string) => {
+      const [source, id] = name.split(":");
+      if (source === "index") return [[source, id, await indexPage(db, id)]];
+      if (source === "reports") return (await reports.get(id)).parts;
+      const value = await (source === "items" ? items.get({ id }) : { rates, quotes, lists }[source].get(id));
+      return [[source, id, value?.stamp]];
+    };
+    // The key of a mix names its ingredients, as in "rates:k0+index:x", and that of a menu names its mixes.
+    const mixes = cache.loader({
+      ...policy,
+      name: "mixes",
+      load: async (names) => ({ parts: (await Promise.all(names.split("+").map(partsOf))).flat() }),
+    });
+    const menus = cache.loader({
+      ...policy,
+      name: "menus",
+      load: async (names) => ({ parts: (await mixes.getMany(names.split(" "))).flatMap(({ parts }) => parts) }),
+    });
+
     return {
       container,
       troubles,
@@ -112,22 +157,11 @@ export function unstaleApp({ Cache, cachingEngine, LazyPort, resolveSettings, da
       baskets,
       total,
       db,
-      /** Built from reads that go past the cache: one item, or with the key "all" the whole table. */
-      reports: cache.loader({
-        ...policy,
-        name: "reports",
-        async load(id) {
-          const input = { TableName: "items", ConsistentRead: true };
-          if (id !== "all") {
-            const { Item } = await db.send(new GetItemCommand({ ...input, Key: { id: { S: id } } }));
-            return { parts: [["items", id, stampOf(Item)]] };
-          }
-          const { Items } = await db.send(new ScanCommand(input));
-          return { parts: ["k0", "k1"].map((one) => ["items", one, stampOf(Items.find((item) => item.id.S === one))]) };
-        },
-      }),
-      quotes: cache.loader({ ...policy, name: "quotes", tags: ({ id }) => [`quote:${id}`], load: always("quotes") }),
-      lists: cache.loader({ ...policy, name: "lists", tags: ({ id }) => [`category:${id}`], load: always("lists") }),
+      reports,
+      quotes,
+      lists,
+      mixes,
+      menus,
       pages: cache.loader({
         ...policy,
         name: "pages",

@@ -1,6 +1,7 @@
-import { DynamoDBClient, GetItemCommand } from "@aws-sdk/client-dynamodb";
+import { DynamoDBClient, GetItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
 import { dynamoPort } from "../../packages/cache/src/dynamo/dynamo-client.ts";
 import type { Runtime } from "../../packages/cache/src/runtime.ts";
+import { stampOf } from "./history.ts";
 
 const TRIES = 3;
 const TIMEOUT_MS = 2500;
@@ -45,6 +46,19 @@ export function sdkClient(send: Send): DynamoDBClient {
         ),
     },
   });
+}
+
+/** One page of the global index: the stamps of a category's items, by id. */
+export async function indexPage(db: DynamoDBClient, category: string): Promise<Record<string, number>> {
+  const { Items } = await db.send(
+    new QueryCommand({
+      TableName: "items",
+      IndexName: "byCategory",
+      KeyConditionExpression: "category = :c",
+      ExpressionAttributeValues: { ":c": { S: category } },
+    }),
+  );
+  return Object.fromEntries(Items.map((item) => [item.id.S, stampOf(item)]));
 }
 
 let preview: ReturnType<ReturnType<typeof dynamoPort>["preview"]> | undefined;

@@ -46,6 +46,8 @@ export class Cloud {
   readonly messages = new Set<Message>();
   readonly downUntil = { redis: 0, redisForWriters: 0, origin: 0, queue: 0, stream: 0 };
   readonly serverDownUntil = Array<number>(REDIS_SERVERS).fill(0);
+  /** The servers that `redisForWriters` is about. */
+  cutFromWriters = [0, 1, 2];
   /** The end of a pause in the traffic. */
   quietUntil = 0;
   healed = false;
@@ -128,10 +130,8 @@ export class Cloud {
       address: `redis${server}`,
       eval: (script: string, keys: readonly string[], args: readonly string[]) => {
         const { redis, redisForWriters } = this.downUntil;
-        if (
-          this.healed ||
-          world.now >= Math.max(from.cutOffUntil, this.serverDownUntil[server], redis, onlyWrites ? redisForWriters : 0)
-        ) {
+        const asWriter = onlyWrites && this.cutFromWriters.includes(server) ? redisForWriters : 0;
+        if (this.healed || world.now >= Math.max(from.cutOffUntil, this.serverDownUntil[server], redis, asWriter)) {
           return this.#links.redis.call(from, () => run(script, keys, args)).then(observe);
         }
         const hangs = world.chance.happens(0.5);

@@ -48,7 +48,16 @@ export async function injectFault(cloud: Cloud, fleet: Fleet, fault: Fault): Pro
       if (chance.happens(0.7)) await evict(/:(log|proofs):/);
     },
     cutOne: () => Object.assign(container, { cutOffUntil: until }),
-    cutWriters: () => down("redisForWriters"),
+    cutWriters() {
+      cloud.cutFromWriters = [
+        server,
+        ...chance.some(
+          scenario.shardLists.flat().filter((one) => one !== server),
+          0.4,
+        ),
+      ];
+      down("redisForWriters");
+    },
     cutShard: () => cloud.serverDownUntil.splice(server, 1, until),
     cutAll: () => down("redis"),
     throttle: () => throttle(cloud.table, chance.pick([0.3, 1])),

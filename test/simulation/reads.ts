@@ -1,5 +1,6 @@
-import { BatchGetItemCommand, GetItemCommand, QueryCommand } from "@aws-sdk/client-dynamodb";
+import { BatchGetItemCommand, GetItemCommand } from "@aws-sdk/client-dynamodb";
 import type { App } from "./app.ts";
+import { indexPage } from "./attached.ts";
 import { type Cloud, OriginError } from "./cloud.ts";
 import { stampOf } from "./history.ts";
 import { mustServeEveryRequest, type Read } from "./scenario.ts";
@@ -8,6 +9,8 @@ export const CATEGORIES = ["x", "y", "z"];
 
 /** Enough absent keys that a container fetches its own copy of the filter. */
 const FLOOD = Array.from({ length: 101 }, (_, i) => `absent${i}`);
+
+const DRIFTS_PER_ROUND = 28;
 
 const EXPECTED_CODES = ["UNAVAILABLE", "OVERLOADED", "INVALIDATION_FAILED", "CONTENDED"];
 
@@ -29,7 +32,9 @@ export class Keys {
   }
 
   hot(): string {
-    return `k${this.#cloud.world.chance.below(this.#cloud.scenario.keys)}`;
+    const { world, scenario } = this.#cloud;
+    const drifts = scenario.driftMs && Math.floor(world.now / scenario.driftMs) % DRIFTS_PER_ROUND;
+    return `k${drifts * scenario.keys + world.chance.below(scenario.keys)}`;
   }
 
   any(): string {
@@ -67,41 +72,35 @@ export async function checkedRead(cloud: Cloud, app: App, source: string, ids: r
 
 /** Reads a value that lists what it was built from, and has each of those parts judged. */
 export async function checkedParts(cloud: Cloud, { container }: App, read: () => Promise<object>): Promise<void> {
-  const { world, history } = cloud;
+  const { world, history, scenario, changes } = cloud;
   const floors = history.floors();
   const startedAt = world.now;
   const reading = await read();
-  world.trace?.(`${container.name}: ${reading.value.parts.join(" ")} (${reading.tier}, since ${startedAt.toFixed(1)})`);
+  const { parts } = reading.value;
+  world.trace?.(`${container.name}: ${JSON.stringify(parts)} (${reading.tier}, since ${startedAt.toFixed(1)})`);
   history.count(reading);
-  for (const [source, id, stamp] of reading.value.parts) {
+  // A page of the global index may be as old as the index itself could be, and no older.
+  const judgePage = (category: string, stamps: Record<string, number>) => {
+    const indexed = changes.filter(({ at }) => at <= startedAt - scenario.indexLagMs);
+    for (const id of Array.from({ length: scenario.keys }, (_, i) => `k${i}`)) {
+      const versions = history.of("items", id);
+      const floor = Math.min(floors.get(versions) ?? 0, indexed.filter((change) => change.id === id).length);
+      if (id in stamps) history.judge(container.name, versions, floor, stamps[id], reading);
+      else if (!reading.stale) history.judgeAbsenceFromPage(container.name, versions, floor, category);
+    }
+  };
+  for (const [source, id, found] of parts) {
     const versions = history.of(source, id);
-    history.judge(container.name, versions, floors.get(versions) ?? 0, stamp, reading);
+    if (source === "index") judgePage(id, found);
+    else history.judge(container.name, versions, floors.get(versions) ?? 0, found, reading);
   }
 }
 
-/** A page of the global index may be as old as the index itself could be, and no older. */
-export async function checkedIndexPage(cloud: Cloud, { container, db }: App, category: string): Promise<void> {
-  const { world, history, scenario, changes } = cloud;
-  const ids = Array.from({ length: scenario.keys }, (_, i) => `k${i}`);
-  const indexed = changes.filter(({ at }) => at <= world.now - scenario.indexLagMs);
-  const floors = ids.map((id) =>
-    Math.min(history.of("items", id).floor, indexed.filter((change) => change.id === id).length),
-  );
-  const { Items } = await db.send(
-    new QueryCommand({
-      TableName: "items",
-      IndexName: "byCategory",
-      KeyConditionExpression: "category = :c",
-      ExpressionAttributeValues: { ":c": { S: category } },
-    }),
-  );
-  const reading = { tier: "an index page", value: Items };
-  history.count(reading);
-  for (const [i, id] of ids.entries()) {
-    const item = Items.find((one) => one.id.S === id);
-    if (item) history.judge(container.name, history.of("items", id), floors[i], stampOf(item), reading);
-    else history.judgeAbsenceFromPage(container.name, history.of("items", id), floors[i], category);
-  }
+export function checkedIndexPage(cloud: Cloud, app: App, category: string): Promise<void> {
+  return checkedParts(cloud, app, async () => ({
+    value: { parts: [["index", category, await indexPage(app.db, category)]] },
+    tier: "an index page",
+  }));
 }
 
 /** Reads keys often enough in a row that the container asks to have them watched. */
@@ -134,6 +133,14 @@ export async function readRequest(cloud: Cloud, keys: Keys, app: App): Promise<v
   const get = () => read("items", keys.any());
   const parts = (reading: () => Promise<object>) => checkedParts(cloud, app, reading);
   const basket = () => `${keys.hot()}+${chance.pick(["k1", `new${keys.created}`])}`;
+  const ingredient = () => {
+    const kind = chance.pick(scenario.ingredients);
+    const ids = { items: [keys.any()], reports: ["all", keys.hot()], index: CATEGORIES, lists: CATEGORIES };
+    return `${kind}:${chance.pick(ids[kind] ?? [keys.hot()])}`;
+  };
+  const mix = () => (chance.happens(0.5) ? ingredient() : `${ingredient()}+${ingredient()}`);
+  // A request comes back to one mix, which is then watched.
+  let favourite: string | undefined;
   const ways: Record<Read, () => Promise<void>> = {
     get,
     getMany: () => read("items", keys.any(), keys.any(), keys.any()),
@@ -145,6 +152,12 @@ export async function readRequest(cloud: Cloud, keys: Keys, app: App): Promise<v
     // `getOrSet` does not say whether its answer is marked stale.
     total: () =>
       scenario.staleIfError ? get() : parts(async () => ({ value: await app.total(basket()), tier: "getOrSet" })),
+    mix: () => {
+      favourite ??= mix();
+      return parts(() =>
+        chance.happens(0.8) ? app.mixes.read(favourite) : app.menus.read(`${ingredient()} ${favourite}`),
+      );
+    },
     attachedGet: () => (app.db ? parts(() => throughSdk(app, [keys.any()])) : get()),
     attachedBatch: () => (app.db ? parts(() => throughSdk(app, [...new Set([keys.any(), keys.any()])])) : get()),
     indexPage: () => (app.db ? checkedIndexPage(cloud, app, chance.pick(CATEGORIES)) : get()),

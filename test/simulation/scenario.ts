@@ -54,7 +54,18 @@ const OTHER_FAULTS = ["evictEntry", "evictFilter", "logGap", "kill", "clockStep"
 
 export const FAULTS = [...REDIS_FAULTS, ...ORIGIN_FAULTS, ...OTHER_FAULTS] as const;
 
-export type Read = (typeof READS)[number];
+/** What a mix may be built from, and the writes that change it. */
+const INGREDIENTS = {
+  items: ["put", "create", "delete", "outsideThenClear"],
+  rates: ["rateByKey", "rateByTag", "rateByClear"],
+  quotes: ["quoteByTag"],
+  lists: ["update"],
+  reports: ["attachedUpdate", "put", "outsideThenClear"],
+  index: ["attachedPut", "attachedPut", "attachedDelete", "put", "outsideThenClear"],
+} as const;
+
+export type Ingredient = keyof typeof INGREDIENTS;
+export type Read = (typeof READS)[number] | "mix";
 export type Write = (typeof WRITES)[number];
 export type Fault = (typeof FAULTS)[number];
 
@@ -158,12 +169,89 @@ function draw(chance: Chance) {
     maxWaitMs: chance.pick([100, 1000]),
     loadBudget: soundOrigin ? 30_000 : chance.pick([30, 30_000, 30_000]),
     staleIfError: chance.happens(0.25),
+    ingredients: ["items"] as Ingredient[],
+    /** If not 0, the hot keys give way to others this often, and come back after some seconds. */
+    driftMs: 0,
+    theme: chance.pick(["none", "none", "none", "none", "derivedValues", "derivedValues", "unreadGifts"] as const),
   };
 }
 
+/** Long lives and few faults, so that what one race has left behind is still there when it is read. */
+function lasting(chance: Chance, faults: readonly Fault[]): Partial<Scenario> {
+  return {
+    bursts: 1,
+    faults: [chance.pick(faults), ...chance.some(faults, 0.2)],
+    redisWeather: chance.pick([CALM, CALM, { ...CALM, stall: 0.05, longestStallMs: 200, repeat: 0.01 }]),
+    tableWeather: CALM,
+    originFailures: 0,
+    originMs: chance.pick([5, 60]),
+    controlTable: true,
+    memoryItems: 1000,
+    memoryTtlMs: 180_000,
+    ttlMs: 300_000,
+    loadBudget: 30_000,
+    // A second invalidation would repair what the first has missed.
+    queue: false,
+    streamLagMs: 9000,
+  };
+}
+
+/** Values that are derived from a few kinds of others, which nobody reads directly, while writes reach some shards late. */
+function derivedValues(chance: Chance): Partial<Scenario> {
+  const kinds = Object.keys(INGREDIENTS) as Ingredient[];
+  const ingredients = [chance.pick(kinds), ...chance.some(kinds, chance.pick([0, 0.5]))];
+  const lags = ingredients.includes("index");
+  return {
+    ...lasting(chance, ["cutWriters", "cutWriters", "cutWriters", "cutShard", "cutOne", "evictAny"]),
+    ingredients,
+    reads: ["mix"],
+    writes: ingredients.flatMap((kind) => INGREDIENTS[kind]),
+    attached: lags || ingredients.includes("reports"),
+    invalidates: true,
+    faultEveryMs: 1500,
+    spanMs: 9000,
+    keys: chance.pick([2, 4]),
+    lambdas: 1,
+    servers: 2,
+    readEveryMs: 200,
+    writeEveryMs: chance.pick([400, 1200]),
+    // A page of the index is stored only some seconds after a write.
+    ...(lags && { spanMs: 30_000, writeEveryMs: 5000, readEveryMs: 600 }),
+  };
+}
+
+/** Many busy containers on drifting keys. They are sent gifts, which lie unread until their keys come back. */
+function unreadGifts(chance: Chance): Partial<Scenario> {
+  return {
+    ...lasting(chance, ["flush", "flush", "evictWatches", "evictHead", "cutAll", "cutWriters"]),
+    ...chance.pick<Partial<Scenario>>([
+      { reads: ["rate"], writes: ["rateByKey"] },
+      { reads: ["quote"], writes: ["quoteByTag"] },
+      { reads: ["get", "page"], writes: ["put"] },
+    ]),
+    spanMs: 16_000,
+    driftMs: 300,
+    keys: 8,
+    lambdas: 0,
+    servers: 8,
+    readEveryMs: 100,
+    writeEveryMs: 70,
+    // Writes often overtake a load, which still ends within a lease.
+    originMs: 250,
+    faultEveryMs: 7000,
+    leasesMs: [300],
+    tableLeasesMs: [],
+  };
+}
+
+/** Races that need many things at once are out of reach of independent choices, so some seeds have a theme. */
+const THEMES = { none: () => ({}), derivedValues, unreadGifts };
+
 /** Everything about a run that is fixed before it starts. `focus` overrides what the seed chose. */
 export function scenarioFor(seed: number, focus: Partial<Scenario> = {}): Scenario {
-  const scenario = { ...draw(new Chance(seed)), ...focus };
+  const chance = new Chance(seed);
+  const drawn = draw(chance);
+  const scenario = { ...drawn, ...THEMES[focus.theme ?? drawn.theme](chance), ...focus };
   // A change of shards while the control table cannot be reached is a stated limit.
   if (scenario.shardLists.length === 1) return scenario;
   const faults = scenario.faults.filter((fault) => fault !== "controlDown" && fault !== "freeze");

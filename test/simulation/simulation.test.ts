@@ -84,7 +84,11 @@ test("the promise holds on random schedules, which reach every rare turn", { tim
   for (let seed = 1; seed <= SEARCHED_SEEDS && (seed <= USUAL_SEEDS || missing.length > 0); seed++) {
     const focus =
       seed <= USUAL_SEEDS
-        ? { spanMs: seed === 1 ? 1000 : 2500, bursts: seed === 1 ? 4 : 1 }
+        ? {
+            theme: seed === USUAL_SEEDS ? "derivedValues" : "none",
+            spanMs: seed === 1 ? 1000 : 2500,
+            bursts: seed === 1 ? 4 : 1,
+          }
         : SEARCHES[seed % SEARCHES.length];
     const { violation, tally } = await simulate({ server, deploy: unstale, seed, focus });
     expect(
@@ -109,6 +113,7 @@ test("a seed replays exactly, and another seed does not", async () => {
   const traceOf = async (seed: number) => {
     const lines: string[] = [];
     const focus = {
+      theme: "none",
       spanMs: 1200,
       stream: true,
       filter: true,

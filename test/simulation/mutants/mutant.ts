@@ -18,6 +18,7 @@ export interface Mutant {
 
 /** No faults, and no feature that could repair a stale entry before it is seen. */
 export const PLAIN: Partial<Scenario> = {
+  theme: "none",
   bursts: 1,
   spanMs: 2500,
   keys: 1,
