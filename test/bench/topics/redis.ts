@@ -55,7 +55,10 @@ export async function bareHits({ rest }: Link): Promise<number[]> {
   });
 }
 
-/** Redis's own CPU for a hit, and for a GET of the same product. Each is the best of several rounds of other keys. */
+/**
+ * Redis's own CPU for a hit, and for a GET of the same product, in the round whose ratio is the median. Both change
+ * twofold with the core that Redis is woken on, so the best of each would compare unlike rounds.
+ */
 async function serverCpuUs(link: Link, readOptions: object): Promise<{ hit: number; get: number }> {
   const client = new IORedis(link.redisPort, "127.0.0.1");
   await using fleet = new Fleet("unstale", link, { cacheOptions, readOptions });
@@ -67,7 +70,8 @@ async function serverCpuUs(link: Link, readOptions: object): Promise<{ hit: numb
     (await redisCpuUs(link, () => inTurn(ids, send))) / ids.length;
   const rounds = await inTurn(range(15), async () => [await cpuOf(reader.get), await cpuOf((id) => client.get(id))]);
   client.disconnect();
-  return { hit: Math.min(...rounds.map(([hit]) => hit)), get: Math.min(...rounds.map(([, get]) => get)) };
+  const [hit, get] = rounds.toSorted((a, b) => a[0] / a[1] - b[0] / b[1])[Math.floor(rounds.length / 2)];
+  return { hit, get };
 }
 
 export async function run({ services, direct, rest }: Stage): Promise<Report> {
