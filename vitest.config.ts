@@ -27,7 +27,7 @@ export default defineConfig({
       NODE_COMPILE_CACHE: join(import.meta.dirname, "node_modules/.cache/node"),
     },
     // Tests spend much of their time waiting for leases and servers, so there is work for more workers than cores.
-    maxWorkers: Math.min(availableParallelism() + 2, 8),
+    maxWorkers: Math.min(availableParallelism() + 3, 8),
     sequence: { sequencer: LongestFirst },
     setupFiles: ["test/quiet-metrics.ts"],
     testTimeout: 60_000,
