@@ -56,9 +56,10 @@ test("a pinned product is reloaded by its write, and not by the next reader", as
 test("once the filter function has run, an absent id costs no table read and a new product is found", async () => {
   const { handler } = await import("../../packages/functions/src/handlers/filter.ts");
   await handler();
-  const before = services.table.keysRead({ table });
+  const itemReads = () => services.table.calls({ operation: "GetItem", table });
+  const before = itemReads();
   expect(await api("GET", "/products/never")).toMatchObject({ status: 404, headers: { "x-cache": "filter" } });
-  expect(services.table.keysRead({ table })).toBe(before);
+  expect(itemReads()).toBe(before);
   await put("never");
   expect((await container()("GET", "/products/never")).status).toBe(200);
 });

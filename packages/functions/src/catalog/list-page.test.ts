@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { listAttributes, listCategoryOf } from "./list-index.ts";
@@ -72,4 +73,13 @@ test.each([1, 7, 25, 100])("pages of %i are full", async (limit) => {
   for (const { listOrder: after } of many.filter((_, n) => n % 100 === 0 && n < 3800)) {
     expect((await costOf(many, { after, limit })).items).toHaveLength(limit);
   }
+});
+
+test("a page whose query fails leaves no other query under way", async () => {
+  const slow = Promise.withResolvers();
+  const query = ({ value }) => (value === "0" ? Promise.reject(new Error("throttled")) : slow.promise);
+  const outcome = readPage(query, { after: "0", limit: 10 }).catch(({ message }) => message);
+  expect(await Promise.race([outcome, nextTurn("waiting")])).toBe("waiting");
+  slow.resolve({ items: [] });
+  expect(await outcome).toBe("throttled");
 });

@@ -45,7 +45,10 @@ export async function readPage(query: Query, { after, category, limit }: PageQue
     else readTo.set(partition, last);
   }
 
-  await Promise.all(partitions.map((partition) => advance(partition, after)));
+  const firstQueries = partitions.map((partition) => advance(partition, after));
+  // After a failure the others would go on retrying past the reply, on a table that is already throttling.
+  await Promise.allSettled(firstQueries);
+  await Promise.all(firstQueries);
   for (let extra = 0; ; extra++) {
     // Only products up to the point that every partition has been read to are known to be in order.
     const [behind] = [...readTo].sort(([, a], [, b]) => (a < b ? -1 : 1));
